@@ -1,0 +1,45 @@
+"""Finds the image, label and split columns of a table."""
+
+from collections.abc import Sequence
+
+from cbpf_jax.data.options import DataOptions
+from cbpf_jax.errors import InputError
+
+# The first name of each list wins. Among the others, more than one is ambiguous.
+_PICTURE_NAMES = ("image", "img", "picture", "photo", "jpg", "png")
+_PATH_NAMES = ("path", "filepath", "imagepath", "imgpath", "file", "filename", "image", "img")
+_LABEL_NAMES = ("label", "labels", "class", "classid", "classname", "category", "target")
+
+
+def picture_column(names: Sequence[str], options: DataOptions, table: str) -> str:
+    return _choose(names, options.image_column, _PICTURE_NAMES, "image", table)
+
+
+def path_column(names: Sequence[str], options: DataOptions, table: str) -> str:
+    return _choose(names, options.image_column, _PATH_NAMES, "image", table)
+
+
+def label_column(names: Sequence[str], options: DataOptions, table: str) -> str:
+    return _choose(names, options.label_column, _LABEL_NAMES, "label", table)
+
+
+def split_column(names: Sequence[str]) -> str | None:
+    return next((name for name in names if plain_name(name) == "split"), None)
+
+
+def plain_name(name: str) -> str:
+    """A column's name without case, spaces or punctuation: "File Name" is "filename"."""
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def _choose(names: Sequence[str], asked: str, usual: Sequence[str], role: str, table: str) -> str:
+    for candidates in [[plain_name(asked)]] if asked else [usual[:1], usual]:
+        matches = [name for name in names if plain_name(name) in candidates]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            fault = f"more than one {role} column among {matches}"
+            break
+    else:
+        fault = f"no {repr(asked) if asked else role} column among {str(list(names))[:200]}"
+    raise InputError(f"{table} has {fault}: name one with --config.data.{role}_column.")

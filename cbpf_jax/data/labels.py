@@ -1,0 +1,55 @@
+"""Labels as text, and the order of classes."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from cbpf_jax.errors import InputError
+
+
+def label_text(value: Any, names: Sequence[str] = ()) -> str:
+    """The class that a label value stands for, or "" for none: null, NaN, blank or -1.
+
+    Args:
+      value: text, a whole number, or a tensor or list that holds one or is one-hot.
+      names: what whole numbers stand for, if the source says.
+    """
+    if not isinstance(value, str | bytes | int | float | None):
+        value = _single_value(np.asarray(value))
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, float):
+        if math.isnan(value):
+            return ""
+        if not value.is_integer():
+            raise InputError(f"The label {value} is not a class: use text or whole numbers.")
+        value = int(value)
+    if names and isinstance(value, int) and value != -1:
+        if not 0 <= value < len(names):
+            raise InputError(f"The label {value} is not among the {len(names)} named classes.")
+        return names[value]
+    text = "" if value is None else str(value).strip()
+    return "" if text == "-1" else text
+
+
+def _single_value(array: np.ndarray) -> Any:
+    if array.dtype != object and array.size == 1:
+        return array.item()
+    if array.ndim == 1 and array.dtype.kind in "biuf":
+        hot = np.flatnonzero(array)
+        if len(hot) == 1 and array[hot[0]] == 1:
+            return int(hot[0])
+    shown = " ".join(str(array.tolist()).split())[:60]
+    raise InputError(f"Each image needs exactly one label, but one has {shown}.")
+
+
+def order_classes(present: Collection[str], declared: Sequence[str]) -> tuple[str, ...]:
+    """The classes that have images: in the declared order, else by number, else by name."""
+    known = [name for name in dict.fromkeys(declared) if name in present]
+    others = sorted(set(present).difference(known))
+    if all(re.fullmatch(r"-?[0-9]{1,100}", name) for name in others):
+        others.sort(key=int)
+    return (*known, *others)

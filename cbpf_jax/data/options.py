@@ -1,0 +1,42 @@
+"""What the user can choose about reading a source, and the limits that they cannot."""
+
+import dataclasses
+
+from cbpf_jax.errors import InputError
+
+MAX_PIXELS = 150_000_000
+MAX_CLASSES = 25_000
+MAX_IMAGE_SIZE = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions:
+    """How to read a source. Each field is the flag `--config.data.<field>`.
+
+    Attributes:
+      split: the split to read, or "all".
+      image_size: the side of the square that images are resized to; 0 chooses from the data.
+      allow: places outside the data root that links and manifest paths may lead to,
+        separated as in `PATH`.
+      limit: read a fixed random subset of this many images; 0 reads all.
+      image_column: the column of a table that holds the images or their paths.
+      label_column: the column of a table that holds the labels.
+      class_level: which folder below the root names the class, from 1; 0 works it out.
+    """
+
+    split: str = "train"
+    image_size: int = 0
+    allow: str = ""
+    limit: int = 0
+    image_column: str = ""
+    label_column: str = ""
+    class_level: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("image_size", "limit", "class_level"):
+            if getattr(self, name) < 0:
+                raise InputError(f"--config.data.{name} must be 0 or more.")
+        if self.image_size > MAX_IMAGE_SIZE:
+            raise InputError(f"--config.data.image_size must be at most {MAX_IMAGE_SIZE}.")
+        if not self.split:
+            raise InputError("--config.data.split must name a split, or be 'all'.")

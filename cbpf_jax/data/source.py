@@ -1,0 +1,90 @@
+"""What every form of input has to offer: a list of its contents, pictures, and a filtered copy."""
+
+import abc
+import dataclasses
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+# A file's path, an encoded image, `uint8` pixels of shape (H, W, C), or an open image.
+Picture = str | bytes | np.ndarray | Image.Image
+
+
+class Problem(NamedTuple):
+    """Why an input is left out."""
+
+    status: Literal["unreadable", "skipped"]
+    reason: str
+
+
+class Entry(NamedTuple):
+    """One input. An empty label or split means that it has none."""
+
+    id: str
+    label: str
+    split: str = ""
+    problem: Problem | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """Where an export goes.
+
+    Attributes:
+      scratch: the empty folder to write into.
+      file: if the export is one file and not a folder, the place where that file will end up.
+      copy: whether image files are copied and not linked.
+    """
+
+    scratch: Path
+    file: Path | None
+    copy: bool
+
+    def path_for(self, name: str) -> Path:
+        """The place to write a table that is called `name` in the source."""
+        path = self.scratch / (self.file.name if self.file else name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+
+class Source(abc.ABC):
+    """Labelled images that have been listed but not decoded.
+
+    Attributes:
+      entries: every input, in a fixed order. A position in this list is called a row.
+      class_order: the class names in the source's own order, if it declares one.
+      stamp: changes when the source does; empty if only reading it all could tell.
+      encoded: whether pictures come as paths or bytes, which other processes can decode.
+      suffix: the extension of a one-file export; empty if the export must be a folder.
+    """
+
+    entries: list[Entry]
+    class_order: Sequence[str] = ()
+    stamp: str = ""
+    encoded: bool = True
+    suffix: str = ""
+
+    @abc.abstractmethod
+    def pictures(self, rows: Sequence[int]) -> Iterator[Picture]:
+        """Yields the pictures of the given rows, which ascend."""
+
+
+class StoredSource(Source):
+    """A source on disk, which can be exported."""
+
+    @abc.abstractmethod
+    def write(self, rows: Sequence[int], target: Target) -> None:
+        """Writes the given rows, which ascend, in the source's own form."""
+
+
+def stamp_of(files: Iterable[tuple[str, os.stat_result]]) -> str:
+    """Digests file names and states. The change time reveals edits that restore `mtime`."""
+    digest = hashlib.sha256()
+    for name, state in files:
+        digest.update(ascii((name, state.st_size, state.st_mtime_ns, state.st_ctime_ns)).encode())
+    return digest.hexdigest()
