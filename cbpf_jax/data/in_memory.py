@@ -9,7 +9,7 @@ from PIL import Image
 
 from cbpf_jax.data import columns, pixels
 from cbpf_jax.data.arrays import as_pixels, white_level
-from cbpf_jax.data.labels import label_text
+from cbpf_jax.data.labels import declared_names, label_text
 from cbpf_jax.data.options import DataOptions
 from cbpf_jax.data.source import Entry, Picture, Problem, Source
 from cbpf_jax.errors import InputError
@@ -38,7 +38,7 @@ class InMemory(Source):
         self._keys: tuple[str, str] | None = None
         # torchvision's names describe its own targets, not transformed ones.
         if labels is None and getattr(items, "target_transform", None) is None:
-            self.class_order = [str(name) for name in getattr(items, "classes", ())]
+            self.class_order = declared_names(getattr(items, "classes", ()))
         self.entries = []
         self._white = white_level(self._list_entries())
 
@@ -75,7 +75,7 @@ class InMemory(Source):
         label_key = columns.label_column(names, self._options, "The data set")
         self._keys = columns.picture_column(names, self._options, "The data set"), label_key
         feature = (getattr(self._items, "features", None) or {}).get(label_key)
-        self.class_order = getattr(feature, "names", ())
+        self.class_order = declared_names(getattr(feature, "names", ()))
         return self._keys
 
 

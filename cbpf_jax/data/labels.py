@@ -1,8 +1,9 @@
 """Labels as text, and the order of classes."""
 
+import collections
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,16 @@ def _single_value(array: np.ndarray) -> Any:
     raise InputError(f"Each image needs exactly one label, but one has {shown}.")
 
 
+def declared_names(names: Iterable[Any]) -> list[str]:
+    """A source's class names, numbered where they repeat: ImageNet has two kinds of "crane"."""
+    texts = [name.decode() if isinstance(name, bytes) else str(name) for name in names]
+    counts = collections.Counter(texts)
+    return [text if counts[text] == 1 else f"{text} ({i})" for i, text in enumerate(texts)]
+
+
 def order_classes(present: Collection[str], declared: Sequence[str]) -> tuple[str, ...]:
     """The classes that have images: in the declared order, else by number, else by name."""
-    known = [name for name in dict.fromkeys(declared) if name in present]
+    known = [name for name in declared if name in present]
     others = sorted(set(present).difference(known))
     if all(re.fullmatch(r"-?[0-9]{1,100}", name) for name in others):
         others.sort(key=int)

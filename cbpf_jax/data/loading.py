@@ -13,8 +13,9 @@ import numpy as np
 from cbpf_jax.data import cache
 from cbpf_jax.data.boundary import refuse_inside
 from cbpf_jax.data.image_set import ImageSet, LeftOut
+from cbpf_jax.data.in_memory import InMemory
 from cbpf_jax.data.labels import order_classes
-from cbpf_jax.data.opening import open_in_memory, open_stored
+from cbpf_jax.data.opening import open_stored
 from cbpf_jax.data.options import DataOptions
 from cbpf_jax.data.selection import select
 from cbpf_jax.data.source import Source
@@ -53,7 +54,7 @@ def load(
         refuse_inside(source, cache_dir)
         opened: Source = open_stored(os.fspath(source), options)
     else:
-        opened = open_in_memory(source, labels, options)
+        opened = InMemory(source, labels, options)
     return read(opened, cache_dir=cache_dir, options=options, like=like)
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from cbpf_jax.data.arrays import as_pixels, white_level
-from cbpf_jax.data.labels import label_text
-from cbpf_jax.data.source import Entry, Picture, StoredSource, Target, stamp_of
+from cbpf_jax.data.labels import declared_names, label_text
+from cbpf_jax.data.source import Entry, Picture, StoredSource, Target, offsets_within, stamp_of
 from cbpf_jax.errors import InputError
 
 _PREFIXES = {"train": "", "val": "val_", "test": "test_"}
@@ -28,11 +28,11 @@ class Npz(StoredSource):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.stamp = stamp_of([(str(path), path.stat())])
+        self.stamp = stamp_of([path])
         with self._archive() as archive:
             self._names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
         if _CLASS_NAMES in self._names:
-            self.class_order = [label_text(name) for name in self._whole(_CLASS_NAMES)]
+            self.class_order = declared_names(self._whole(_CLASS_NAMES).flat)
         self.entries = []
         self._spans: dict[str, range] = {}
         self._white: dict[str, int] = {}
@@ -63,7 +63,7 @@ class Npz(StoredSource):
                     shape, items = (len(indices), *shape[1:]), self._items(name, indices)
                 else:
                     items = iter([self._whole(name)])
-                _write_array(archive, name, shape, dtype, items)
+                write_array(archive, name, shape, dtype, items)
 
     def _list_split(self, split: str, prefix: str) -> None:
         shape, _ = self._describe(f"{prefix}images")
@@ -82,7 +82,7 @@ class Npz(StoredSource):
 
     def _by_split(self, rows: Sequence[int]) -> Iterator[tuple[str, list[int]]]:
         for prefix, span in self._spans.items():
-            if indices := [row - span.start for row in rows if row in span]:
+            if indices := offsets_within(rows, span.start, span.stop):
                 yield prefix, indices
 
     @contextlib.contextmanager
@@ -133,13 +133,14 @@ class Npz(StoredSource):
                 position = index + 1
 
 
-def _write_array(
+def write_array(
     archive: zipfile.ZipFile,
     name: str,
     shape: tuple[int, ...],
     dtype: np.dtype,
     items: Iterable[np.ndarray],
 ) -> None:
+    """Adds an array to an `.npz` from its parts, without ever holding it whole."""
     header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
     with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
         npy.write_array_header_1_0(stream, header)

@@ -1,10 +1,8 @@
 """Parquet files of encoded images, as Hugging Face stores them."""
 
-import bisect
 import contextlib
 import dataclasses
 import json
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cbpf_jax.data import columns
-from cbpf_jax.data.labels import label_text
+from cbpf_jax.data.labels import declared_names, label_text
 from cbpf_jax.data.options import DataOptions
-from cbpf_jax.data.source import Entry, Picture, StoredSource, Target, stamp_of
-from cbpf_jax.data.splits import UNASSIGNED, is_split, split_name, split_rank
+from cbpf_jax.data.source import Entry, Picture, StoredSource, Target, offsets_within, stamp_of
+from cbpf_jax.data.splits import UNASSIGNED, split_mentioned, split_name, split_rank
 from cbpf_jax.errors import InputError
 
 _BATCH_ROWS = 100
@@ -35,13 +33,13 @@ class Parquet(StoredSource):
         self, path: Path, names: Sequence[str], others: Sequence[Entry], options: DataOptions
     ) -> None:
         """Lists the shards `names` under `path`, or `path` itself if there are none."""
-        splits = {name: _split_in_name(name) for name in names}
+        splits = {name: split_mentioned(name) for name in names}
         if any(splits.values()):
             splits = {name: split or UNASSIGNED for name, split in splits.items()}
         if not names:
             path, splits, self.suffix = path.parent, {path.name: ""}, ".parquet"
         self._root = path
-        self.stamp = stamp_of((str(path / name), (path / name).stat()) for name in splits)
+        self.stamp = stamp_of(path / name for name in splits)
         self.entries = []
         self._shards = [
             self._list_shard(name, splits[name], options)
@@ -102,22 +100,12 @@ class Parquet(StoredSource):
             stop = shard.rows.start
             for group in range(file.num_row_groups):
                 start, stop = stop, stop + file.metadata.row_group(group).num_rows
-                if not _offsets(rows, start, stop):
+                if not offsets_within(rows, start, stop):
                     continue
                 for batch in file.iter_batches(_BATCH_ROWS, [group], wanted_columns, False):
-                    if offsets := _offsets(rows, start, start + len(batch)):
+                    if offsets := offsets_within(rows, start, start + len(batch)):
                         yield batch if len(offsets) == len(batch) else batch.take(offsets)
                     start += len(batch)
-
-
-def _offsets(rows: Sequence[int], start: int, stop: int) -> list[int]:
-    within = rows[bisect.bisect_left(rows, start) : bisect.bisect_left(rows, stop)]
-    return [row - start for row in within]
-
-
-def _split_in_name(name: str) -> str:
-    words = re.findall("[A-Za-z]+", name)
-    return next((split_name(word) for word in reversed(words) if is_split(word)), "")
 
 
 def _image_column(schema: pa.Schema, options: DataOptions, name: str) -> str:
@@ -141,6 +129,6 @@ def _holds_bytes(kind: pa.DataType) -> bool:
 def _class_names(schema: pa.Schema, column: str) -> list[str]:
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return [str(name) for name in features[column]["names"]]
+        return declared_names(features[column]["names"])
     except (TypeError, KeyError, ValueError):
         return []

@@ -1,6 +1,7 @@
 """What every form of input has to offer: a list of its contents, pictures, and a filtered copy."""
 
 import abc
+import bisect
 import dataclasses
 import hashlib
 import os
@@ -82,9 +83,20 @@ class StoredSource(Source):
         """Writes the given rows, which ascend, in the source's own form."""
 
 
-def stamp_of(files: Iterable[tuple[str, os.stat_result]]) -> str:
-    """Digests file names and states. The change time reveals edits that restore `mtime`."""
+def offsets_within(rows: Sequence[int], start: int, stop: int) -> list[int]:
+    """Those of the ascending `rows` that lie from `start` up to `stop`, counted from `start`."""
+    within = rows[bisect.bisect_left(rows, start) : bisect.bisect_left(rows, stop)]
+    return [row - start for row in within]
+
+
+def stamp_of(paths: Iterable[str | Path | None]) -> str:
+    """Digests the names and states of files; None holds the place of one that is not read."""
     digest = hashlib.sha256()
-    for name, state in files:
-        digest.update(ascii((name, state.st_size, state.st_mtime_ns, state.st_ctime_ns)).encode())
+    for path in paths:
+        if path is not None:
+            state = os.stat(path)  # noqa: PTH116  Making a Path costs more than the call.
+            # The change time reveals edits that restore the modification time.
+            facts = (os.fspath(path), state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+            digest.update(ascii(facts).encode())
+        digest.update(b"\n")
     return digest.hexdigest()

@@ -1,5 +1,6 @@
 """The names that splits go by, and which one a request means."""
 
+import re
 from collections.abc import Collection
 
 from cbpf_jax.errors import InputError
@@ -23,6 +24,12 @@ def is_split(text: str) -> bool:
     return split_name(text) in STANDARD_SPLITS
 
 
+def split_mentioned(name: str) -> str:
+    """The last split among the words of a file's or folder's name, or ""."""
+    words = re.findall("[A-Za-z]+", name)
+    return next((split_name(word) for word in reversed(words) if is_split(word)), "")
+
+
 def split_rank(name: str) -> tuple[int, str]:
     """Sorts the training split first, so that its row numbers start at 0."""
     return (STANDARD_SPLITS.index(name) if name in STANDARD_SPLITS else len(STANDARD_SPLITS), name)
@@ -33,7 +40,7 @@ def choose_splits(wanted: str, present: Collection[str]) -> set[str]:
     name = split_name(wanted)
     if name == "all":
         return set(present)
-    for candidate in (name, {"train": "", "test": "val"}.get(name)):
+    for candidate in (name, {"train": "", "test": "val"}.get(name, name)):
         if candidate in present:
             return {candidate}
     names = ", ".join(sorted(split or "train" for split in present))

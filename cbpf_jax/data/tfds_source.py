@@ -1,0 +1,95 @@
+"""Data sets that TensorFlow Datasets has prepared, read without TensorFlow."""
+
+import functools
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+from tensorflow_datasets.core import read_only_builder
+from tensorflow_datasets.proto import tf_example_pb2
+
+from cbpf_jax.data import cache, columns
+from cbpf_jax.data.labels import declared_names, label_text
+from cbpf_jax.data.npz import write_array
+from cbpf_jax.data.options import DataOptions
+from cbpf_jax.data.source import Entry, Picture, StoredSource, Target, offsets_within, stamp_of
+from cbpf_jax.data.splits import split_name, split_rank
+from cbpf_jax.data.tfds_cifar10 import prepared_cifar10
+from cbpf_jax.errors import InputError
+
+_BATCH_RECORDS = 256
+
+
+class Tfds(StoredSource):
+    """Rows are numbered in the prepared order, the training split first."""
+
+    suffix = ".npz"
+
+    def __init__(self, name: str, options: DataOptions) -> None:
+        builder = prepared_cifar10() if name == "cifar10" else _find_prepared(name)
+        features = builder.info.features
+
+        def keys_of(kind: type) -> list[str]:
+            return [key for key, feature in features.items() if isinstance(feature, kind)]
+
+        title = f"tfds:{name}"
+        self._image_key = columns.picture_column(keys_of(tfds.features.Image), options, title)
+        label_key = columns.label_column(keys_of(tfds.features.ClassLabel), options, title)
+        self.class_order = declared_names(features[label_key].names)
+        self.stamp = stamp_of(sorted(Path(builder.data_dir).iterdir())) + self._image_key
+        # TFDS parses records either with TensorFlow or with its own image decoder.
+        self._records = functools.partial(
+            builder.as_data_source,
+            deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES,
+        )
+        self.entries = []
+        self._spans: dict[str, range] = {}
+        for split in sorted(builder.info.splits, key=lambda split: split_rank(split_name(split))):
+            first = len(self.entries)
+            self._spans[split] = range(first, first + builder.info.splits[split].num_examples)
+            for row, label in enumerate(self._values(self._spans[split], label_key), first):
+                text = label_text(label.int64_list.value[0], self.class_order)
+                self.entries.append(Entry(str(row), text, split_name(split)))
+
+    def pictures(self, rows: Sequence[int]) -> Iterator[Picture]:
+        return (image.bytes_list.value[0] for image in self._values(rows, self._image_key))
+
+    def write(self, rows: Sequence[int], target: Target) -> None:
+        """Writes an `.npz`, at the automatic size whatever size was audited."""
+        index_of = {name: index for index, name in enumerate(self.class_order)}
+        with (
+            tempfile.TemporaryDirectory(dir=target.scratch) as slot,
+            zipfile.ZipFile(target.path_for("data.npz"), "w") as archive,
+        ):
+            decoded = cache.decoded(self, rows, Path(slot))
+            for row, reason in decoded.failures.items():
+                raise InputError(f"Row {row} cannot be exported: {reason}.")
+            labels = np.array([index_of.get(self.entries[row].label, -1) for row in rows])
+            names = np.array(self.class_order)
+            arrays = {"images": decoded.images, "labels": labels, "class_names": names}
+            for name, array in arrays.items():
+                parts = (array[row : row + 1] for row in range(len(array)))
+                write_array(archive, name, array.shape, array.dtype, parts)
+
+    def _values(self, rows: Sequence[int], key: str) -> Iterator[Any]:
+        for split, span in self._spans.items():
+            if indices := offsets_within(rows, span.start, span.stop):
+                records = self._records(split)
+                for start in range(0, len(indices), _BATCH_RECORDS):
+                    for record in records.__getitems__(indices[start : start + _BATCH_RECORDS]):
+                        yield tf_example_pb2.Example.FromString(record).features.feature[key]
+
+
+def _find_prepared(name: str) -> tfds.core.DatasetBuilder:
+    remedy = f"Run `tfds build {name} --file_format=array_record`, or pass a path."
+    try:
+        builder = read_only_builder.builder_from_files(name)
+    except (tfds.core.DatasetNotFoundError, ValueError):
+        raise InputError(f"TFDS has no prepared data set '{name}'. {remedy}") from None
+    if builder.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
+        raise InputError(f"{builder.data_dir} is not in the ArrayRecord format. {remedy}")
+    return builder

@@ -1,0 +1,81 @@
+"""Small data sets, written in each form by the form's own library."""
+
+import io
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from absl.testing import parameterized
+from PIL import Image
+
+from cbpf_jax.data import DataOptions, load
+from cbpf_jax.errors import InputError
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def write_parquet(path, images, labels, names=None, **other_columns):
+    cells = [{"bytes": encoded(image), "path": None} for image in images]
+    kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    table = pa.table({"img": pa.array(cells, kind), "label": labels, **other_columns})
+    if names:
+        features = {"img": {"_type": "Image"}, "label": {"names": names, "_type": "ClassLabel"}}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        table = table.replace_schema_metadata(metadata)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(table, path, row_group_size=3)
+    return path
+
+
+def left_out(data):
+    return {item.id: item.status for item in data.left_out}
+
+
+def reason(data, name):
+    return next(item.reason for item in data.left_out if item.id == name)
+
+
+class DataTestCase(parameterized.TestCase):
+    """Gives each test an empty data root, with a work directory beside it."""
+
+    def setUp(self):
+        super().setUp()
+        self.home = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
+        self.root = self.home / "data"
+        self.root.mkdir()
+        self.workdir = self.home / "work"
+        self.cache = self.workdir / "cache"
+
+    def put(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = encoded(content) if isinstance(content, np.ndarray) else content
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def put_images(self, *names):
+        images = noise(len(names), 6, 5, 3)
+        for name, image in zip(names, images, strict=True):
+            self.put(name, image)
+        return images
+
+    def load(self, source=None, labels=None, like=None, **options):
+        source = self.root if source is None else source
+        return load(source, labels, cache_dir=self.cache, options=DataOptions(**options), like=like)
+
+    def assert_refused(self, pattern, function, *args, **kwargs):
+        with self.assertRaisesRegex(InputError, pattern) as caught:
+            function(*args, **kwargs)
+        self.assertNotIn("\n", str(caught.exception))
