@@ -1,8 +1,12 @@
-"""The two jobs done on a batch of pictures, in this process or in a worker."""
+"""The two jobs done on a batch of pictures, in this process or in a worker.
 
-import json
-from collections.abc import Sequence
-from typing import Any, BinaryIO, NamedTuple
+Each gives one outcome per picture. An outcome that is text is the reason that the picture failed.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,66 +14,72 @@ from PIL import Image
 from cbpf_jax.data import pixels
 from cbpf_jax.data.source import Picture
 
-
-class Message(NamedTuple):
-    """A request to a worker or its answer: JSON and raw bytes, so that nothing is pickled."""
-
-    facts: Any
-    payload: bytes = b""
-
-    def send(self, pipe: BinaryIO) -> None:
-        pipe.write(json.dumps([self.facts, len(self.payload)]).encode() + b"\n")
-        pipe.write(self.payload)
-        pipe.flush()
-
-    @classmethod
-    def receive(cls, pipe: BinaryIO) -> "Message":
-        line = pipe.readline()
-        if not line.endswith(b"\n"):
-            raise EOFError
-        facts, length = json.loads(line)
-        payload = pipe.read(length)
-        if len(payload) < length:
-            raise EOFError
-        return cls(facts, payload)
+# A multiple of 3, so that it visits one channel.
+_SPOT_CHECK_STRIDE = 291
 
 
-def process(pictures: Sequence[Picture], size: Sequence[int] | None) -> Message:
-    """Decodes pictures to a height and width, or measures them if there is none.
+class Canvas(NamedTuple):
+    """An open file with room for every picture in RGB, in order.
 
-    Returns:
-      As facts, per picture, the reason that it failed as text; else None if it was decoded, or its
-      height and width if measured. As payload, the decoded pixels: one channel if all are grey.
+    Decoders write to it themselves: piping large images back costs more than decoding them.
     """
+
+    descriptor: int
+    height: int
+    width: int
+    force_grey: bool
+
+    @property
+    def area(self) -> int:
+        return self.height * self.width
+
+    def write(self, data: bytes, offset: int) -> None:
+        """A plain write, because a full disk under a writable map is a SIGBUS, not an error."""
+        written = 0
+        while written < len(data):
+            written += os.pwrite(self.descriptor, data[written:], offset + written)
+
+
+def process(pictures: Sequence[Picture], first: int, canvas: Canvas | None) -> list[Any]:
+    """Without a canvas, gives each picture's height and width.
+
+    With one, decodes the pictures into the places from `first` on, and gives the channels and
+    digest of each. A grey image fills only the first third of its place.
+    """
+    if canvas is None:
+        return [_attempt(pixels.measure, picture) for picture in pictures]
     outcomes: list[Any] = []
-    images = []
-    for picture in pictures:
-        try:
-            if size is None:
-                outcomes.append(pixels.measure(picture))
-            else:
-                images.append(_fit(picture, size[0], size[1]))
-                outcomes.append(None)
-        except MemoryError:
-            raise
-        except Exception as error:  # Decoders raise a dozen types on damaged files.
-            outcomes.append(pixels.explain(error))
-    return Message(outcomes, _join(images))
+    for place, picture in enumerate(pictures, first):
+        data = _attempt(_fit, picture, canvas)
+        if isinstance(data, str):
+            outcomes.append(data)
+        else:
+            canvas.write(data, 3 * canvas.area * place)
+            outcomes.append((len(data) // canvas.area, hashlib.sha256(data).hexdigest()))
+    return outcomes
 
 
-def _fit(picture: Picture, height: int, width: int) -> np.ndarray:
-    if isinstance(picture, np.ndarray) and picture.shape[:2] == (height, width):
-        return picture
-    image = pixels.decode(picture)
-    if image.size != (width, height):
-        # Pillow widens the filter when it shrinks, so every source pixel counts.
-        image = image.resize((width, height), Image.Resampling.BILINEAR)
-    return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, -1)
+def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except MemoryError:
+        raise
+    except Exception as error:  # Decoders raise a dozen types on damaged files.
+        return pixels.explain(error)
 
 
-def _join(images: list[np.ndarray]) -> bytes:
-    if all(image.shape[2] == 1 or (image[..., 1:] == image[..., :1]).all() for image in images):
-        return b"".join(image[..., 0].tobytes() for image in images)
-    return b"".join(
-        (image if image.shape[2] == 3 else image.repeat(3, axis=2)).tobytes() for image in images
-    )
+def _fit(picture: Picture, canvas: Canvas) -> bytes:
+    fits = isinstance(picture, np.ndarray) and picture.shape[:2] == (canvas.height, canvas.width)
+    if isinstance(picture, np.ndarray) and fits and not canvas.force_grey:
+        data = picture.tobytes()
+    else:
+        image = pixels.decode(picture)
+        if image.size != (canvas.width, canvas.height):
+            # Pillow widens the filter when it shrinks, so every source pixel counts.
+            image = image.resize((canvas.width, canvas.height), Image.Resampling.BILINEAR)
+        data = (image.convert("L") if canvas.force_grey else image).tobytes()
+    if len(data) > canvas.area and all(
+        data[::step] == data[1::step] == data[2::step] for step in (_SPOT_CHECK_STRIDE, 3)
+    ):
+        return data[::3]
+    return data

@@ -5,22 +5,21 @@ import dataclasses
 import hashlib
 import json
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
-from PIL import Image
 
 from cbpf_jax import atomic
+from cbpf_jax.data.batches import Canvas
 from cbpf_jax.data.sizing import common_size
 from cbpf_jax.data.source import Source
 from cbpf_jax.data.workers import process_all
 from cbpf_jax.progress import Progress
 
 # Raise this when the same source would decode to other pixels.
-_VERSION = 1
-_WIDENING_BYTES = 1 << 22
+_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,14 +54,15 @@ def decoded(
                 return _mapped(pixels_path, record)
 
     slot.mkdir(parents=True, exist_ok=True)
-    record_path.unlink(missing_ok=True)
-    pixels_path.unlink(missing_ok=True)
+    # Unlinked, not overwritten: an earlier set may still be mapped, or a killed run's worker write.
+    for stale in slot.iterdir():
+        stale.unlink()
     size = size or common_size(source, rows)
-    # Plain writes, because a full disk under a writable map is a SIGBUS and not an OSError.
-    with atomic.replacing(pixels_path) as scratch, scratch.open("w+b") as file:
-        channels, failures = _decode_into(file, source, rows, size, channels)
-        file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    with atomic.replacing(pixels_path) as scratch, scratch.open("w+b", buffering=0) as file:
+        canvas = Canvas(file.fileno(), *size, force_grey=channels == 1)
+        written, digest, failures = _decode_onto(canvas, source, rows)
+        channels = channels or max(written, default=0) or 1
+        _close_gaps(canvas, written, channels)
     shape = [len(rows) - len(failures), *size, channels]
     record = {"key": key, "shape": shape, "digest": digest, "failures": failures}
     atomic.write_text(record_path, json.dumps(record))
@@ -75,42 +75,36 @@ def _mapped(path: Path, record: dict) -> Decoded:
     return Decoded(images, record["digest"], dict(record["failures"]))
 
 
-def _decode_into(
-    file: BinaryIO, source: Source, rows: Sequence[int], size: tuple[int, int], fixed: int | None
-) -> tuple[int, list[tuple[int, str]]]:
-    """Writes grey until a colour image turns up. Returns the channels and the failed rows."""
-    channels, failures, remaining = fixed or 1, [], iter(rows)
+def _decode_onto(
+    canvas: Canvas, source: Source, rows: Sequence[int]
+) -> tuple[list[int], str, list[tuple[int, str]]]:
+    """Returns the channels written for each row (0 for none), their digest, and the failures."""
+    written: list[int] = []
+    digest, failures = hashlib.sha256(), []
     with Progress("Decoding", len(rows), unit="images") as progress:
-        for outcomes, payload in process_all(source, rows, size):
-            failed = [(row, why) for why, row in zip(outcomes, remaining, strict=False) if why]
-            failures += failed
-            colour = len(payload) > (len(outcomes) - len(failed)) * math.prod(size)
-            if colour and fixed == 1:
-                payload = _grey(payload)
-            elif colour and channels == 1:
-                _widen(file)
-                channels = 3
-            elif not colour and channels == 3:
-                payload = _rgb(payload)
-            file.write(payload)
+        for outcomes in process_all(source, rows, canvas):
+            for outcome in outcomes:
+                if isinstance(outcome, str):
+                    failures.append((rows[len(written)], outcome))
+                    written.append(0)
+                else:
+                    written.append(outcome[0])
+                    digest.update(outcome[1].encode())
             progress.advance(len(outcomes))
-    return channels, failures
+    return written, digest.hexdigest(), failures
 
 
-def _widen(file: BinaryIO) -> None:
-    """Turns the grey written so far into RGB in place, working back from the end."""
-    length = file.tell()
-    for start in reversed(range(0, length, _WIDENING_BYTES)):
-        file.seek(start)
-        grey = file.read(min(_WIDENING_BYTES, length - start))
-        file.seek(3 * start)
-        file.write(_rgb(grey))
-    file.seek(3 * length)
-
-
-def _rgb(grey: bytes) -> bytes:
-    return np.frombuffer(grey, np.uint8).repeat(3).tobytes()
-
-
-def _grey(rgb: bytes) -> bytes:
-    return Image.frombytes("RGB", (len(rgb) // 3, 1), rgb).convert("L").tobytes()
+def _close_gaps(canvas: Canvas, written: Sequence[int], channels: int) -> None:
+    """Moves images forward over the room left by failed and grey ones, widening grey if needed."""
+    end = 0
+    for place, own_channels in enumerate(written):
+        start = 3 * canvas.area * place
+        if not own_channels:
+            continue
+        if (start, own_channels) != (end, channels):
+            data = os.pread(canvas.descriptor, canvas.area * own_channels, start)
+            if own_channels < channels:
+                data = np.frombuffer(data, np.uint8).repeat(channels).tobytes()
+            canvas.write(data, end)
+        end += canvas.area * channels
+    os.ftruncate(canvas.descriptor, end)

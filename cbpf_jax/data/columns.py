@@ -41,5 +41,5 @@ def _choose(names: Sequence[str], asked: str, usual: Sequence[str], role: str, t
             fault = f"more than one {role} column among {matches}"
             break
     else:
-        fault = f"no {repr(asked) if asked else role} column in its header {str(list(names))[:200]}"
+        fault = f"no {repr(asked) if asked else role} column among {str(list(names))[:200]}"
     raise InputError(f"{table} has {fault}: name one with --config.data.{role}_column.")

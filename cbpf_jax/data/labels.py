@@ -3,6 +3,7 @@
 import collections
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -32,8 +33,13 @@ def label_text(value: Any, names: Sequence[str] = ()) -> str:
         if not 0 <= value < len(names):
             raise InputError(f"The label {value} is not among the {len(names)} named classes.")
         return names[value]
-    text = "" if value is None else str(value).strip()
-    return "" if text == "-1" else text
+    text = "" if value is None else as_it_looks(str(value))
+    return "" if text in ("-1", "-1.0") else text
+
+
+def as_it_looks(text: str) -> str:
+    """One spelling for texts that differ only in white space or in how accents are encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _single_value(array: np.ndarray) -> Any:

@@ -27,8 +27,9 @@ class Manifest(FileSource):
         self._name, self.suffix = path.name, path.suffix.lower()
         self._root = path.parent.resolve()
         self._table = table = read_table(path)
-        self._path_column = columns.path_column(table.header, options, str(path))
-        label_column = columns.label_column(table.header, options, str(path))
+        title = f"The first row of {path}" if table.delimiter else str(path)
+        self._path_column = columns.path_column(table.header, options, title)
+        label_column = columns.label_column(table.header, options, title)
         split_column = columns.split_column(table.header)
         boundary = Boundary(self._root, options.allow)
 

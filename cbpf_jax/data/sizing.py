@@ -36,7 +36,7 @@ def common_size(source: Source, rows: Sequence[int]) -> tuple[int, int]:
 def _measure(source: Source, rows: Sequence[int]) -> collections.Counter[tuple[int, int]]:
     sizes: collections.Counter[tuple[int, int]] = collections.Counter()
     with Progress("Measuring", len(rows), unit="images") as progress:
-        for outcomes, _ in process_all(source, rows, None):
+        for outcomes in process_all(source, rows, None):
             sizes.update((size[0], size[1]) for size in outcomes if not isinstance(size, str))
             progress.advance(len(outcomes))
     return sizes

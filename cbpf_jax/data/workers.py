@@ -6,7 +6,7 @@ started threads, or run the user's script again in every child.
 
 import collections
 import contextlib
-import io
+import json
 import os
 import queue
 import subprocess
@@ -19,18 +19,16 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFile
 
-from cbpf_jax.data.batches import Message, process
+from cbpf_jax.data.batches import Canvas, process
 from cbpf_jax.data.source import Picture, Source
 
 _MAX_WORKERS = 32
 _FEWEST_PICTURES_FOR_WORKERS = 1000
-_BATCH_PICTURES = 256
+_BATCH_PICTURES = 128
 _BATCH_BYTES = 1 << 22
 
 
-def process_all(
-    source: Source, rows: Sequence[int], size: tuple[int, int] | None
-) -> Iterator[Message]:
+def process_all(source: Source, rows: Sequence[int], canvas: Canvas | None) -> Iterator[list[Any]]:
     """Yields `batches.process` of the rows' pictures, batch by batch and in order."""
     # Training scripts often set this global, which would pass truncated files as good ones.
     isolate = len(rows) >= _FEWEST_PICTURES_FOR_WORKERS or ImageFile.LOAD_TRUNCATED_IMAGES
@@ -38,11 +36,13 @@ def process_all(
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         _silence_pillow()
-        job = _Workers(count, stack).process if source.encoded and isolate else process
+        job = _Workers(count, canvas, stack).process if source.encoded and isolate else process
         threads = stack.enter_context(ThreadPoolExecutor(count))
-        pending: collections.deque[Future[Message]] = collections.deque()
-        for batch in _batches(source.pictures(rows), size):
-            pending.append(threads.submit(job, batch, size))
+        pending: collections.deque[Future[list[Any]]] = collections.deque()
+        first = 0
+        for batch in _batches(source.pictures(rows)):
+            pending.append(threads.submit(job, batch, first, canvas))
+            first += len(batch)
             if len(pending) > 2 * count:
                 yield pending.popleft().result()
         while pending:
@@ -50,21 +50,27 @@ def process_all(
 
 
 def serve() -> None:
-    """A worker's life. It ends when its parent closes the pipe or dies."""
+    """A worker's life. It ends when its parent closes the pipe or dies.
+
+    A request is a line of JSON, then the encoded pictures whose lengths it gives. An answer is a
+    line of JSON. Nothing is pickled.
+    """
     _silence_pillow()
-    requests: Any = sys.stdin.buffer
-    answers: Any = sys.stdout.buffer
-    with contextlib.suppress(EOFError, BrokenPipeError):
-        while True:
-            (items, size), payload = Message.receive(requests)
-            encoded = io.BytesIO(payload)
-            pictures = [item if isinstance(item, str) else encoded.read(item) for item in items]
-            process(pictures, size).send(answers)
+    requests = sys.stdin.buffer
+    with contextlib.suppress(BrokenPipeError):
+        while (line := requests.readline()).endswith(b"\n"):
+            items, first, canvas = json.loads(line)
+            pictures = [item if isinstance(item, str) else requests.read(item) for item in items]
+            try:
+                answer: Any = process(pictures, first, Canvas(*canvas) if canvas else None)
+            except OSError as error:
+                answer = {"errno": error.errno}
+            print(json.dumps(answer), flush=True)
     os._exit(0)  # A normal exit would flush a pipe that may be broken, and complain.
 
 
 class _Workers:
-    def __init__(self, count: int, stack: contextlib.ExitStack) -> None:
+    def __init__(self, count: int, canvas: Canvas | None, stack: contextlib.ExitStack) -> None:
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
@@ -76,33 +82,36 @@ class _Workers:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=environment,
+                pass_fds=[canvas.descriptor] if canvas else [],
                 start_new_session=True,  # Ctrl-C is for the parent to handle.
             )
             stack.callback(worker.communicate)
             self._idle.put(worker)
 
-    def process(self, pictures: Sequence[Picture], size: Sequence[int] | None) -> Message:
+    def process(self, pictures: Sequence[Picture], first: int, canvas: Canvas | None) -> list[Any]:
         items = [len(picture) if isinstance(picture, bytes) else picture for picture in pictures]
-        payload = b"".join(picture for picture in pictures if isinstance(picture, bytes))
+        encoded = [picture for picture in pictures if isinstance(picture, bytes)]
         worker = self._idle.get()
         try:
-            Message([items, size], payload).send(worker.stdin)
-            return Message.receive(worker.stdout)
-        except (EOFError, BrokenPipeError):
-            raise ChildProcessError(
-                f"An image decoder stopped with status {worker.wait()}; is memory short?"
-            ) from None
+            worker.stdin.writelines([json.dumps([items, first, canvas]).encode(), b"\n", *encoded])
+            worker.stdin.flush()
+            answer = json.loads(worker.stdout.readline())
+        except (BrokenPipeError, json.JSONDecodeError):
+            worker.kill()
+            raise ChildProcessError("An image decoder died: memory may be short.") from None
         finally:
             self._idle.put(worker)
+        if isinstance(answer, dict):
+            raise OSError(answer["errno"], os.strerror(answer["errno"]))
+        return answer
 
 
-def _batches(pictures: Iterable[Picture], size: tuple[int, int] | None) -> Iterator[list[Picture]]:
-    decoded_bytes = 3 * size[0] * size[1] if size else 0
+def _batches(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
     batch: list[Picture] = []
     held = 0
     for picture in pictures:
         batch.append(picture)
-        held += decoded_bytes + _bytes_held(picture)
+        held += _bytes_held(picture)
         if len(batch) == _BATCH_PICTURES or held >= _BATCH_BYTES:
             yield batch
             batch, held = [], 0

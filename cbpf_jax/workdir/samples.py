@@ -11,6 +11,7 @@ from cbpf_jax import atomic
 from cbpf_jax.data.columns import plain_name
 from cbpf_jax.data.files import one_line
 from cbpf_jax.data.image_set import ImageSet
+from cbpf_jax.data.labels import as_it_looks
 from cbpf_jax.data.tables import read_table, write_table
 from cbpf_jax.errors import InputError
 
@@ -77,12 +78,12 @@ def read_statuses(directory: Path, ids: Collection[str]) -> dict[str, str]:
     table = read_table(path, errors="surrogateescape")
     id_column, status_column = (_column(table.header, name, path) for name in ("id", "status"))
     # Some spreadsheets keep the apostrophe when they save, and some drop it.
-    spellings = {name: name for name in ids} | {_as_text(name): name for name in ids}
+    spellings = {spell(name): name for spell in (as_it_looks, str, _as_text) for name in ids}
     statuses: dict[str, str] = {}
     lines: dict[str, int] = {}
     for line, record in table.records.items():
         cell, status = record[id_column], record[status_column].strip().lower()
-        name = spellings.get(cell) or spellings.get(cell.strip())
+        name = spellings.get(cell) or spellings.get(as_it_looks(cell))
         if name is None:
             raise InputError(
                 f"{path}, line {line}: the data has no {cell!r}. Restore the id, save the file as "

@@ -18,7 +18,7 @@ class CacheTest(DataTestCase):
         """Runs the lines and then `load`, in a script with no `__main__` guard."""
         script = self.home / "script.py"
         call = f"load({str(self.root)!r}, cache_dir=pathlib.Path({str(self.cache)!r}))"
-        start = ["import os, pathlib, resource", "from cbpf_jax.data import cache, load"]
+        start = ["import os, pathlib, resource", "from cbpf_jax.data import cache, load, workers"]
         script.write_text("\n".join([*start, *lines, f"print(len({call}))"]))
         environment = os.environ | {"PYTHONPATH": str(Path(cbpf_jax.__file__).parents[1])}
         return subprocess.run([sys.executable, script], capture_output=True, env=environment)
@@ -61,11 +61,12 @@ class CacheTest(DataTestCase):
     def test_a_kill_or_a_failed_write_leaves_nothing_that_is_trusted(self):
         self.put_images("a/1.png", "b/1.png")
         self.load(image_size=4)
-        killed = self.run_script("cache.hashlib.file_digest = lambda *_: os.kill(os.getpid(), 9)")
+        killed = self.run_script("cache.os.ftruncate = lambda *_: os.kill(os.getpid(), 9)")
         self.assertEqual(killed.returncode, -9)
-        full = self.run_script("resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))")
-        self.assertEqual(full.returncode, 1)
-        self.assertIn(b"OSError", full.stderr)
+        full_disk = "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+        for where in ("", "workers._FEWEST_PICTURES_FOR_WORKERS = 0"):
+            stderr = self.run_script(full_disk, where).stderr
+            self.assertEndsWith(stderr, b"OSError: [Errno 27] File too large\n")
         np.testing.assert_array_equal(self.load().images, noise(2, 6, 5, 3))
         self.assertEqual(self.cache_bytes(), 2 * 90)
 
@@ -80,5 +81,5 @@ class CacheTest(DataTestCase):
         self.put_images("a/1.png", "b/1.png")
         self.enterContext(mock.patch.object(workers, "_FEWEST_PICTURES_FOR_WORKERS", 0))
         self.enterContext(mock.patch.object(sys, "executable", "false"))
-        with self.assertRaisesRegex(ChildProcessError, "status 1"):
+        with self.assertRaisesRegex(ChildProcessError, "decoder died"):
             self.load()

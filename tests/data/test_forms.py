@@ -72,6 +72,7 @@ class ArraysTest(DataTestCase):
         ([1000000, 7, -1, 30], ("7", "30", "1000000"), [2, 0, 1]),
         (np.array([2.0, 1.0, np.nan, 2.0]), ("1", "2"), [1, 0, 1]),
         (["b", "10", None, "9"], ("10", "9", "b"), [2, 0, 1]),
+        (["é a", "e\u0301\xa0a ", "-1.0", "b"], ("b", "é a"), [1, 1, 0]),
         (np.array([[1], [0], [-1], [1]]), ("0", "1"), [1, 0, 1]),
     )
     def test_labels(self, labels, names, indices):
@@ -138,11 +139,16 @@ class SizeTest(DataTestCase):
         self.assertGreater(corner[-1, -1], 100)
         np.testing.assert_allclose(stripes, 127.5, atol=12)
 
-    def test_colour_after_many_grey_images(self):
-        images = noise(700, 80, 80, 1).repeat(3, -1)
-        images[690] = noise(80, 80, 3)
-        images = np.concatenate([images, images[:300]])
-        np.testing.assert_array_equal(self.load(images, np.arange(1000) % 2).images, images)
+    @parameterized.parameters(0.0, 0.02, 0.9)
+    def test_any_mixture_of_grey_colour_and_unreadable(self, colour_share):
+        random = np.random.default_rng(0)
+        images = noise(300, 12, 12, 1).repeat(3, -1)
+        images[random.random(300) < colour_share, 5, 7, 2] ^= 1
+        readable = random.random(300) < 0.9
+        pictures = [image if ok else b"" for image, ok in zip(images, readable, strict=True)]
+        expected = images[readable, ..., : 3 if colour_share else 1]
+        data = self.load(pictures, np.arange(300) % 2)
+        np.testing.assert_array_equal(data.images, expected, strict=True)
 
     def test_like_fixes_size_and_channels(self):
         grey = self.load(IMAGES[..., 0], LABELS)

@@ -41,7 +41,7 @@ class ManifestTest(DataTestCase):
 
     @parameterized.parameters(
         ("m.csv", CLEAN.encode("cp1252"), "not UTF-8"),
-        ("m.csv", "x/1.png,dog\nx/2.png,cat\n", "header.*image_column"),
+        ("m.csv", "x/1.png,dog\nx/2.png,cat\n", "first row.*image_column"),
         ("m.csv", "My labels\n" + CLEAN.replace("\n", ",x\n"), "line 2.*header must come first"),
         ("m.csv", CLEAN + "x/a,b.png,dog\n", "line 4.*quotes"),
         ("m.csv", CLEAN + '"x/2.png,dog\nx/3.png,dog\n', "line 4.*quotes"),

@@ -60,6 +60,7 @@ class SamplesTest(DataTestCase):
         self.write(STATUS)
         header, *rows = self.rows()
         rows = [[row[0].removeprefix("'"), row[1], f"{row[2].title()} ", "a note"] for row in rows]
+        rows[1][0] = rows[1][0].replace("é", "e\u0301")
         rows = [[name.upper() for name in header], *reversed(rows), [""] * 6]
         self.save(rows, "utf-8-sig", delimiter=";")
         self.assertEqual(read_statuses(self.root, EXPECTED), EXPECTED)
