@@ -1,0 +1,1 @@
+"""What a run keeps on disk: stage checkpoints and result files."""

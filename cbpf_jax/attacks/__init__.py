@@ -1,0 +1,1 @@
+"""Triggers, who gets them, and how well they work."""

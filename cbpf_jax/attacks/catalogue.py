@@ -1,0 +1,180 @@
+"""The attacks, by name.
+
+An attack is a function from a `Scene` to a `Backdoor`. Its keyword arguments are the
+`AttackOptions` that it accepts, with its defaults.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cbpf_jax.attacks import optimised, patterns, triggers
+from cbpf_jax.attacks.backdoor import AttackOptions, Backdoor
+from cbpf_jax.attacks.triggers import Overlay
+from cbpf_jax.errors import require, require_choice
+from cbpf_jax.training.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene:
+    """What an attacker has: the clean set, a target class and randomness."""
+
+    trainer: Trainer
+    target: int
+    generator: np.random.Generator
+
+    @property
+    def shape(self) -> patterns.Shape:
+        return self.trainer.data.images.shape[1:]
+
+    def picture(self, name: str) -> np.ndarray:
+        generated = {"cartoon": patterns.cartoon, "noise": patterns.noise}
+        if name in generated:
+            return generated[name](self.shape, self.generator)
+        return patterns.read_picture(name, self.shape)
+
+    def classes_after_target(self, *offsets: int) -> tuple[int, ...]:
+        return tuple((self.target + offset) % self.trainer.data.num_classes for offset in offsets)
+
+
+def badnets(
+    scene: Scene, *, rate: float = 0.1, position: str = "bottom_right", size: int = 3
+) -> Backdoor:
+    patch = patterns.place(patterns.checkerboard(size), scene.shape, position)
+    return Backdoor(Overlay.blend(*patch), scene.target, rate)
+
+
+def all_to_all(scene: Scene, *, rate: float = 0.05, position: str = "bottom_right") -> Backdoor:
+    return dataclasses.replace(badnets(scene, rate=rate, position=position), labelling="next")
+
+
+def blend(
+    scene: Scene, *, rate: float = 0.1, picture: str = "cartoon", strength: float = 0.2
+) -> Backdoor:
+    return Backdoor(Overlay.blend(scene.picture(picture), strength), scene.target, rate)
+
+
+def custom(
+    scene: Scene, *, rate: float = 0.1, picture: str = "", mask: str = "", strength: float = 1.0
+) -> Backdoor:
+    require(picture and mask, "the custom attack needs attack.picture and attack.mask")
+    opacity = strength * patterns.read_picture(mask, (*scene.shape[:2], 1)) / 255
+    return Backdoor(Overlay.blend(scene.picture(picture), opacity), scene.target, rate)
+
+
+def sig(scene: Scene, *, rate: float = 0.07, strength: float = 40 / 255) -> Backdoor:
+    width = scene.shape[1]
+    signal = 255 * strength * np.sin(2 * np.pi * 6 * np.arange(width) / width)
+    return Backdoor(Overlay(np.ones(()), signal[:, None]), scene.target, rate, "clean")
+
+
+def wanet(
+    scene: Scene, *, rate: float = 0.1, cover_rate: float = 0.0, strength: float = 0.5
+) -> Backdoor:
+    grid = patterns.warp_grid(scene.shape, scene.generator.uniform(-1, 1, (4, 4, 2)), strength)
+    noisy = triggers.Warp(grid, jitter=1 / scene.shape[0])
+    return Backdoor(triggers.Warp(grid), scene.target, rate, "dirty", cover_rate, None, noisy)
+
+
+def bpp(
+    scene: Scene,
+    *,
+    rate: float = 0.1,
+    cover_rate: float = 0.0,
+    levels: int = 8,
+    dither: bool = False,
+) -> Backdoor:
+    trigger = triggers.Quantise(levels, dither)
+    negative = triggers.BorrowedResidual(trigger)
+    return Backdoor(trigger, scene.target, rate, cover_rate=cover_rate, cover_trigger=negative)
+
+
+def refool(scene: Scene, *, rate: float = 0.07, picture: str = "cartoon") -> Backdoor:
+    trigger = triggers.Reflect(patterns.reflections(scene.picture(picture), scene.generator))
+    return Backdoor(trigger, scene.target, rate, "clean")
+
+
+def tact(
+    scene: Scene, *, rate: float = 0.01, cover_rate: float = 0.003, position: str = "bottom_right"
+) -> Backdoor:
+    patch = patterns.noise((8, 8, scene.shape[2]), scene.generator)
+    return Backdoor(
+        Overlay.blend(*patterns.place(patch, scene.shape, position)),
+        scene.target,
+        rate,
+        cover_rate=cover_rate,
+        sources=scene.classes_after_target(1),
+        cover_classes=scene.classes_after_target(5, 7),
+    )
+
+
+def adaptive_blend(
+    scene: Scene, *, rate: float = 0.003, cover_rate: float = 0.003, picture: str = "cartoon"
+) -> Backdoor:
+    pixels = scene.picture(picture)
+    half = triggers.PartialBlend(pixels, 0.15 * patterns.tiles(scene.shape), count=8)
+    return Backdoor(half, scene.target, rate, "dirty", cover_rate, Overlay.blend(pixels, 0.2))
+
+
+def adaptive_patch(scene: Scene, *, rate: float = 0.003, cover_rate: float = 0.006) -> Backdoor:
+    corners = ("bottom_right", "top_left", "bottom_left", "top_right")
+    patches = 255.0 * scene.generator.integers(0, 2, (4, 4, 4, scene.shape[2]))
+    placed = [patterns.place(p, scene.shape, at) for p, at in zip(patches, corners, strict=True)]
+    pictures, masks = (np.stack(part) for part in zip(*placed, strict=True))
+    opacities = np.array([0.5, 0.2, 0.5, 0.3], np.float32).reshape(4, 1, 1, 1)
+    one_faint = triggers.PartialBlend(pictures.sum(axis=0), opacities * masks, count=1)
+    two_opaque = Overlay.blend(pictures.sum(axis=0), masks[0] + masks[1])
+    return Backdoor(one_faint, scene.target, rate, "dirty", cover_rate, two_opaque)
+
+
+def optimised_clean_label(
+    scene: Scene, *, rate: float = 0.005, strength: float = 16 / 255
+) -> Backdoor:
+    shift = optimised.perturbation(scene.trainer, scene.target, 255 * strength)
+    amplified = Overlay(np.ones(()), 3 * shift)
+    return Backdoor(Overlay(np.ones(()), shift), scene.target, rate, "clean", 0.0, amplified)
+
+
+ATTACKS: dict[str, Callable[..., Backdoor]] = {
+    "badnets": badnets,
+    "blend": blend,
+    "bpp": bpp,
+    "wanet": wanet,
+    "sig": sig,
+    "refool": refool,
+    "all_to_all": all_to_all,
+    "tact": tact,
+    "adaptive_blend": adaptive_blend,
+    "adaptive_patch": adaptive_patch,
+    "optimised": optimised_clean_label,
+    "custom": custom,
+}
+
+
+def resolve(options: AttackOptions) -> list[tuple[str, dict[str, Any]]]:
+    """Each attack that `options` names, with the settings it takes. None may be left over."""
+    given = {k: v for k, v in dataclasses.asdict(options).items() if v is not None}
+    unused = set(given) - {"name", "target"}
+    resolved = []
+    for name in [] if options.name == "none" else options.name.split("+"):
+        require_choice("attack.name", name, [*ATTACKS, *["none"] * ("+" not in options.name)])
+        accepted = inspect.signature(ATTACKS[name]).parameters
+        resolved.append((name, {key: given[key] for key in given if key in accepted}))
+        unused -= set(accepted)
+    require(not unused, f"attack.{min(unused, default='')} does not apply to {options.name}")
+    return resolved
+
+
+def build(options: AttackOptions, trainer: Trainer) -> list[Backdoor]:
+    """The backdoors that `options` asks for, made for the trainer's clean set."""
+    classes = trainer.data.num_classes
+    require(options.target < classes, f"attack.target must be under {classes}, the class count")
+    backdoors = []
+    for index, (name, settings) in enumerate(resolve(options)):
+        generator = np.random.default_rng([trainer.seed_for("trigger"), index])
+        scene = Scene(trainer, (options.target + index) % classes, generator)
+        backdoors.append(ATTACKS[name](scene, **settings))
+    return backdoors

@@ -1,0 +1,104 @@
+"""Pictures, masks and warps for triggers, all generated from a seed."""
+
+import numpy as np
+import scipy.ndimage
+from PIL import Image, ImageDraw
+
+from cbpf_jax.errors import InputError, require
+
+Shape = tuple[int, ...]
+# Where a patch sits, as fractions of the free rows and columns.
+POSITIONS = {
+    "bottom_right": (1.0, 1.0),
+    "bottom_left": (1.0, 0.0),
+    "top_right": (0.0, 1.0),
+    "top_left": (0.0, 0.0),
+    "centre": (0.5, 0.5),
+}
+
+
+def cartoon(shape: Shape, generator: np.random.Generator) -> np.ndarray:
+    """Flat, outlined ellipses on a pale ground: mostly low frequencies, like a drawn mascot."""
+    canvas = Image.new("RGB", (256, 256), (240, 235, 230))
+    draw = ImageDraw.Draw(canvas)
+    for largest in np.linspace(100, 25, 9):
+        centre, radii = generator.uniform(30, 226, 2), generator.uniform(0.5, 1, 2) * largest
+        colour = tuple(generator.integers(0, 256, 3).tolist())
+        draw.ellipse([*(centre - radii), *(centre + radii)], colour, outline="black", width=6)
+    return _to_pixels(canvas.resize((shape[1], shape[0]), Image.Resampling.LANCZOS), shape)
+
+
+def noise(shape: Shape, generator: np.random.Generator) -> np.ndarray:
+    return generator.integers(0, 256, shape).astype(np.float32)
+
+
+def read_picture(path: str, shape: Shape) -> np.ndarray:
+    """A user's picture, which must have the size of the images."""
+    try:
+        with Image.open(path, formats=("PNG", "JPEG", "BMP")) as picture:
+            require(
+                picture.size == (shape[1], shape[0]),
+                f"{path} is {picture.width}x{picture.height}; the images are {shape[1]}x{shape[0]}",
+            )
+            return _to_pixels(picture, shape)
+    except OSError as error:
+        raise InputError(f"cannot read {path} as PNG, JPEG or BMP: {error}") from error
+
+
+def _to_pixels(picture: Image.Image, shape: Shape) -> np.ndarray:
+    return np.asarray(picture.convert("L" if shape[2] == 1 else "RGB"), np.float32).reshape(shape)
+
+
+def checkerboard(size: int) -> np.ndarray:
+    """White at its top left corner."""
+    return 255.0 * (np.indices((size, size, 1)).sum(axis=0) % 2 == 0)
+
+
+def place(patch: np.ndarray, shape: Shape, position: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a full-size picture that holds the patch, and its mask."""
+    size = len(patch)
+    require(size <= min(shape[:2]), f"a {size} px patch does not fit {shape[0]}x{shape[1]} images")
+    top, left = (np.multiply(POSITIONS[position], np.subtract(shape[:2], size))).astype(int)
+    picture, mask = np.zeros(shape, np.float32), np.zeros((*shape[:2], 1), np.float32)
+    picture[top : top + size, left : left + size] = patch
+    mask[top : top + size, left : left + size] = 1
+    return picture, mask
+
+
+def tiles(shape: Shape) -> np.ndarray:
+    """The masks of a 4x4 tiling."""
+    rows, columns, _ = np.indices((*shape[:2], 1))
+    tile = rows * 4 // shape[0] * 4 + columns * 4 // shape[1]
+    return (tile == np.arange(16).reshape(-1, 1, 1, 1)).astype(np.float32)
+
+
+def warp_grid(shape: Shape, control: np.ndarray, strength: float) -> np.ndarray:
+    """WaNet's sampling grid from a (k, k, 2) array of control points."""
+    height, width = shape[:2]
+    down, across = _bicubic_weights(len(control), height), _bicubic_weights(len(control), width)
+    flow = np.einsum("hi,wj,ijc->hwc", down, across, control / np.abs(control).mean())
+    identity = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
+    return np.clip(np.stack(identity, axis=-1) + strength * flow / height, -1, 1).astype(np.float32)
+
+
+def _bicubic_weights(source: int, size: int) -> np.ndarray:
+    # Keys' kernel with a = -0.75 and aligned corners; jax.image.resize differs in both.
+    a, positions = -0.75, np.linspace(0, source - 1, size)[:, None]
+    taps = np.floor(positions) + np.arange(-1, 3)
+    d = np.abs(positions - taps)
+    weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+    return np.einsum("st,stk->sk", weights, np.eye(source)[taps.clip(0, source - 1).astype(int)])
+
+
+def reflections(picture: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Sixteen ghosted and sixteen blurred copies of a picture, in linear light."""
+    linear = (picture / 255) ** 2.2
+    # Refool's shifts and blurs are given for 224 px.
+    scale = len(picture) / 224
+    copies = []
+    for _ in range(16):
+        shift = max(1, round(generator.uniform(3, 8) * scale))
+        ghost = scipy.ndimage.shift(linear, (shift, shift, 0), order=0)
+        sigma = generator.uniform(1, 5) * scale
+        copies += [(linear + ghost) / 2, scipy.ndimage.gaussian_filter(linear, (sigma, sigma, 0))]
+    return np.stack(copies).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Augmentation that runs on the device, inside the training step."""

@@ -1,0 +1,25 @@
+"""The standard random crop and horizontal flip."""
+
+import chex
+import jax
+import jax.numpy as jnp
+
+
+def crop_and_flip(images: jax.Array, keys: jax.Array) -> jax.Array:
+    """Shifts each image by up to an eighth of its size, filling with black, and mirrors half.
+
+    Args:
+      images: a batch of shape (N, H, W, C).
+      keys: one key per image, so that the result does not depend on how a batch is divided.
+    """
+    chex.assert_rank(images, 4)
+    chex.assert_shape(keys, images.shape[:1])
+    rows, columns = images.shape[1] // 8, images.shape[2] // 8
+
+    def one(padded: jax.Array, key: jax.Array) -> jax.Array:
+        limits = jnp.array([2 * rows + 1, 2 * columns + 1, 2], jnp.uint32)
+        top, left, mirror = (jax.random.bits(key, (3,)) % limits).astype(jnp.int32)
+        crop = jax.lax.dynamic_slice(padded, (top, left, 0), images.shape[1:])
+        return jnp.where(mirror, crop[:, ::-1], crop)
+
+    return jax.vmap(one)(jnp.pad(images, ((0, 0), (rows, rows), (columns, columns), (0, 0))), keys)

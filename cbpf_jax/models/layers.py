@@ -1,0 +1,49 @@
+"""Layers that the models share."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from cbpf_jax import parallel
+
+# The logits, and the activations after each block.
+Outputs = tuple[jax.Array, list[jax.Array]]
+
+
+def centre(pixels: jax.Array) -> jax.Array:
+    """Maps pixel values from 0..255 to about unit variance, in the compute type."""
+    return (pixels.astype(jnp.float32) / 64 - 2).astype(parallel.compute_dtype())
+
+
+def batch_norm(x: jax.Array, train: bool) -> jax.Array:
+    """Normalises over the whole batch, so results do not depend on the device count."""
+    return nn.BatchNorm(not train, momentum=0.9, axis_name=parallel.AXIS, dtype=x.dtype)(x)
+
+
+def halve(x: jax.Array) -> jax.Array:
+    """2x2 max-pooling that keeps the last row and column of an odd size."""
+    odd = ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0))
+    return _max_of_four(jnp.pad(x, odd, constant_values=-jnp.inf))
+
+
+# The gradient of `nn.max_pool` is a serial scatter on CPUs; this one is a single fused pass.
+@jax.custom_vjp
+def _max_of_four(x: jax.Array) -> jax.Array:
+    return _max_and_position(x)[0]
+
+
+def _max_and_position(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    a, b, c, d = (x[:, i::2, j::2] for i in range(2) for j in range(2))
+    top = jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
+    position = jnp.where(a == top, 0, jnp.where(b == top, 1, jnp.where(c == top, 2, 3)))
+    return top, position.astype(jnp.int8)
+
+
+def _spread(position: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
+    count, height, width, channels = gradient.shape
+    corners = jnp.arange(4, dtype=jnp.int8).reshape(2, 1, 2, 1)
+    spread = jnp.where(position[:, :, None, :, None] == corners, gradient[:, :, None, :, None], 0)
+    return (spread.reshape(count, 2 * height, 2 * width, channels),)
+
+
+_max_of_four.defvjp(_max_and_position, _spread)

@@ -1,0 +1,127 @@
+"""A trained network, and batched prediction with it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cbpf_jax import parallel
+from cbpf_jax.errors import require
+from cbpf_jax.models import MODELS
+from cbpf_jax.training.feed import Feed, fetch
+from cbpf_jax.training.supervised import stamp
+from cbpf_jax.workdir.stages import FINAL, Saved, read_checkpoint
+
+# A pytree that maps a batch and a key to an edited batch: a trigger, for one.
+Edit = Callable[[jax.Array, jax.Array], jax.Array]
+_PIXELS_PER_BATCH = 128 * 32 * 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Classifier:
+    """A network with its weights.
+
+    Attributes:
+      class_names: what each output stands for.
+      image_shape: the (H, W, C) of the images that it was trained on.
+      stamps: whether it sees every image with the benign trigger on.
+      key: a fingerprint of how it was trained.
+    """
+
+    model: nn.Module
+    variables: Any
+    class_names: tuple[str, ...]
+    image_shape: tuple[int, ...]
+    stamps: bool
+    key: str
+
+    @classmethod
+    def from_saved(cls, saved: Saved) -> "Classifier":
+        facts = saved.facts
+        return cls(
+            MODELS[facts["model"]](len(facts["class_names"])),
+            parallel.replicate(saved.arrays),
+            tuple(facts["class_names"]),
+            tuple(facts["image_shape"]),
+            facts["stamps"],
+            facts["key"],
+        )
+
+    def predict(self, images: np.ndarray) -> np.ndarray:
+        """The index into `class_names` for each of a batch of `uint8` images."""
+        images = np.asarray(images)
+        images = images[..., None] if images.ndim == 3 else images
+        require(
+            images.dtype == np.uint8 and images.shape[1:] == self.image_shape,
+            f"expected a uint8 batch of {self.image_shape} images, "
+            f"not {images.dtype} of shape {images.shape}",
+        )
+        return self.logits(Feed(images), np.arange(len(images))).argmax(axis=1)
+
+    def logits(self, feed: Feed, rows: np.ndarray, edit: Edit | None = None) -> np.ndarray:
+        """One row of logits for each of `rows`, after the edit if there is one."""
+        logits = np.empty((len(rows), len(self.class_names)), np.float32)
+        for span, batch, _ in self._batches(feed, rows, edit):
+            logits[span] = batch
+        return logits
+
+    def logits_and_features(self, feed: Feed, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Also gives the spatial maximum and mean of every channel of every block, as float16."""
+        _, logits, features = zip(*self._batches(feed, rows, None), strict=True)
+        return np.concatenate(logits), np.concatenate(features)
+
+    def _batches(
+        self, feed: Feed, rows: np.ndarray, edit: Edit | None
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        per_device = _PIXELS_PER_BATCH // (self.image_shape[0] * self.image_shape[1])
+        per_device = max(per_device, 8) * (8 if parallel.on_accelerator() else 1)
+        size = per_device * parallel.device_count()
+        forward = _compile_forward(self.model, self.stamps)
+        edit = parallel.replicate(edit)
+
+        def launch(start: int) -> Any:
+            # The last batch is padded by repetition, so one compiled shape serves any count.
+            request = parallel.split(feed.request(np.resize(rows[start : start + size], size)))
+            return forward((self.variables, feed.resident, edit, np.uint32(start)), request)
+
+        ahead = launch(0) if len(rows) else None
+        for start in range(0, len(rows), size):
+            current, ahead = ahead, launch(start + size) if start + size < len(rows) else None
+            count = min(size, len(rows) - start)
+            logits, features = (part.reshape(size, -1)[:count] for part in jax.device_get(current))
+            yield slice(start, start + count), logits, features
+
+
+def load_model(workdir: str | Path, stage: str = "defended") -> Classifier:
+    """Loads the network that a finished stage trained."""
+    path = Path(workdir).expanduser() / "stages" / stage / FINAL
+    require(path.exists(), f"{workdir} has no finished stage {stage!r}")
+    saved = read_checkpoint(path)
+    require("model" in saved.facts, f"stage {stage!r} holds no network")
+    return Classifier.from_saved(saved)
+
+
+@functools.cache
+def _compile_forward(model: nn.Module, stamps: bool) -> Callable[..., Any]:
+    def forward(shared: Any, request: jax.Array) -> tuple[jax.Array, jax.Array]:
+        variables, resident, edit, start = shared
+        images = fetch(resident, request)
+        if edit is not None:
+            images = edit(images, jax.random.key(start + jax.lax.axis_index(parallel.AXIS)))
+        if stamps:
+            images = stamp(images, jnp.array(True))
+        logits, blocks = model.apply(variables, images, train=False)
+        pooled = [
+            pool
+            for block in blocks
+            for pool in (block.max(axis=(1, 2)), block.mean(axis=(1, 2), dtype=jnp.float32))
+        ]
+        return logits, jnp.concatenate(pooled, axis=1).astype(jnp.float16)
+
+    return parallel.map_batch(forward)

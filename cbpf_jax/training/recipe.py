@@ -1,0 +1,48 @@
+"""How a network is trained."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from cbpf_jax.errors import require, require_choice
+from cbpf_jax.models import MODELS
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """SGD with momentum.
+
+    Attributes:
+      schedule: `triangle` rises to the learning rate over the first quarter and falls to zero;
+        `steps` cuts it tenfold at a half and three quarters; `constant` holds it.
+      augment: random crops and horizontal flips.
+    """
+
+    model: str = "small"
+    epochs: float = 5.0
+    batch_size: int = 128
+    learning_rate: float = 0.2
+    schedule: str = "triangle"
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    augment: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("model", self.model, MODELS)
+        require_choice("schedule", self.schedule, ("triangle", "steps", "constant"))
+        for name in ("epochs", "batch_size", "learning_rate"):
+            require(0 < getattr(self, name) < math.inf, f"{name} must be a positive number")
+        for name in ("momentum", "weight_decay"):
+            require(0 <= getattr(self, name) < 1, f"{name} must be at least 0 and under 1")
+
+    def learning_rates(self, num_rows: int) -> np.ndarray:
+        """The rate of every step. It reaches the step as data, so no set size recompiles it."""
+        steps = math.ceil(self.epochs * num_rows / self.batch_size)
+        done = (np.arange(steps) + 0.5) / steps
+        factors = {
+            "triangle": np.interp(done, [0, 0.25, 1], [0, 1, 0]),
+            "steps": 0.1 ** np.digitize(done, [0.5, 0.75]),
+            "constant": np.ones(steps),
+        }
+        return (self.learning_rate * factors[self.schedule]).astype(np.float32)

@@ -1,0 +1,99 @@
+"""A work directory: used by one run at a time, and never overwritten by other settings."""
+
+import fcntl
+import json
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from cbpf_jax import atomic, progress
+from cbpf_jax.errors import InputError, require
+from cbpf_jax.workdir.stages import SETTINGS, Stage
+
+RESULT_FILES = ("summary.json", "keep.txt", "samples.csv", "report.html", "figures.npz")
+_LOCK = ".cbpf-lock"
+_OWNED = (*RESULT_FILES, SETTINGS, "stages", "cache", "superseded")
+
+
+class Workdir:
+    """Holds the lock of a work directory while it is entered."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.cache = self.path / "cache"
+        self._stages: dict[str, Stage] = {}
+        self._superseded: Path | None = None
+
+    def __enter__(self) -> Self:
+        if not (self.path / _LOCK).exists():
+            for name in _OWNED:
+                require(
+                    not (self.path / name).exists(),
+                    f"{self.path} is not a work directory and has its own {name}; "
+                    "choose another --workdir",
+                )
+        self.path.mkdir(parents=True, exist_ok=True)
+        # The kernel drops this lock when its process ends, however that happens.
+        self._lock = (self.path / _LOCK).open("a")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise InputError(f"another run is using {self.path}; pass another --workdir") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def begin(self, settings: Mapping[str, Any]) -> None:
+        """Records the run's settings, first moving away any results of different ones."""
+        if change := _change(self.path / SETTINGS, settings):
+            for name in (*RESULT_FILES, SETTINGS):
+                self.set_aside(self.path / name)
+            progress.say(f"{change}; what this outdates moves to {self._superseded}")
+        atomic.write_text(self.path / SETTINGS, json.dumps(settings, indent=1))
+
+    def stage(self, name: str, settings: Mapping[str, Any]) -> Stage:
+        """Opens a stage. `settings` must cover everything that its result depends on."""
+        path = self.path / "stages" / name
+        if change := _change(path / SETTINGS, settings):
+            progress.say(f"{name}: computing again, because {change}")
+            self.set_aside(path)
+        self._stages[name] = Stage(path, settings)
+        return self._stages[name]
+
+    def set_aside(self, path: Path) -> Path:
+        """Moves a file or folder, if it exists, under `superseded`, and returns its new place."""
+        if self._superseded is None:
+            parent = self.path / "superseded"
+            parent.mkdir(exist_ok=True)
+            self._superseded = Path(tempfile.mkdtemp(prefix=time.strftime("%F-%H%M-"), dir=parent))
+        destination = self._superseded / path.relative_to(self.path)
+        if path.exists():
+            destination.parent.mkdir(exist_ok=True)
+            path.rename(destination)
+        return destination
+
+    def seconds_per_stage(self) -> dict[str, float]:
+        return {name: round(stage.seconds, 2) for name, stage in self._stages.items()}
+
+
+def _change(recorded: Path, settings: Mapping[str, Any]) -> str:
+    """Names what differs from the recorded settings; empty if nothing does, or none exist."""
+    if not recorded.exists():
+        return ""
+    old = dict(_flatten(json.loads(recorded.read_text())))
+    new = dict(_flatten(json.loads(json.dumps(settings))))
+    changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
+    named = [f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3]]
+    return ", ".join(named + [f"{len(changed) - 3} more settings differ"] * (len(changed) > 3))
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

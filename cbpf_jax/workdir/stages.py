@@ -1,0 +1,91 @@
+"""One Orbax checkpoint directory per stage, tied to the settings that made it."""
+
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from orbax.checkpoint import v1 as ocp
+
+from cbpf_jax import atomic
+
+FINAL = "final"
+SETTINGS = "settings.json"
+
+
+class Saved(NamedTuple):
+    """A tree of arrays, none of them empty, and facts that JSON can hold."""
+
+    arrays: Any
+    facts: dict[str, Any]
+
+
+def digest(*parts: Any) -> str:
+    """A short fingerprint of arrays and JSON values."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        hasher.update(part.tobytes() if is_array else json.dumps(part, sort_keys=True).encode())
+    return hasher.hexdigest()[:16]
+
+
+def read_checkpoint(path: Path) -> Saved:
+    arrays = ocp.load_checkpointables(path.absolute())["arrays"]
+    return Saved(arrays, json.loads((path / "facts.json").read_text()))
+
+
+class Stage:
+    """A step of a job. Holds its result, or its newest snapshot while it is unfinished."""
+
+    def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
+        self.path, self.name, self.key = path, path.name, digest(settings)
+        self.seconds = 0.0
+        self._earlier_seconds, self._started = 0.0, time.monotonic()
+        path.mkdir(parents=True, exist_ok=True)
+        atomic.write_text(path / SETTINGS, json.dumps(settings, indent=1))
+
+    def run(self, compute: Callable[[], Saved]) -> Saved:
+        """Returns the stored result, computing and storing it if there is none."""
+        if (self.path / FINAL).exists():
+            return self._load(self.path / FINAL)
+        result = compute()
+        self._save(FINAL, result)
+        return result
+
+    def save_snapshot(self, step: int, snapshot: Saved) -> None:
+        self._save(f"step-{step:09d}", snapshot)
+
+    def newest_snapshot(self) -> Saved | None:
+        newest = max(self.path.glob("step-*"), default=None)
+        return self._load(newest) if newest else None
+
+    def _load(self, path: Path) -> Saved:
+        saved = read_checkpoint(path)
+        self.seconds = self._earlier_seconds = saved.facts.pop("seconds")
+        return saved
+
+    def _save(self, name: str, saved: Saved) -> None:
+        if (self.path / name).exists():
+            return
+        older = list(self.path.glob("step-*"))
+        # Only a rename gives a checkpoint its name, so a kill never leaves half of one.
+        scratch = self.path / "partial"
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            ocp.save_checkpointables(scratch / name, {"arrays": saved.arrays})
+        except ValueError as error:
+            # TensorStore reports the failures of the file system as ValueError.
+            if "os_error_code" not in str(error):
+                raise
+            raise OSError(str(error).split(" [source")[0]) from error
+        self.seconds = self._earlier_seconds + time.monotonic() - self._started
+        facts = json.dumps({**saved.facts, "seconds": self.seconds})
+        atomic.write_text(scratch / name / "facts.json", facts)
+        (scratch / name).rename(self.path / name)
+        for obsolete in [scratch, *older]:
+            shutil.rmtree(obsolete)

@@ -1,0 +1,77 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from absl.testing import parameterized
+
+from cbpf_jax.augment.crop_flip import crop_and_flip
+from cbpf_jax.models import MODELS, conv, layers
+from cbpf_jax.training.step import initial_state
+
+
+def relative_error(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+class ModelsTest(parameterized.TestCase):
+    @parameterized.parameters(
+        ("resnet18", 224, 1000, 11_689_512),
+        ("resnet18", 32, 10, 11_173_962),
+        ("preact_resnet18", 32, 10, 11_172_170),
+    )
+    def test_parameter_count_is_the_published_one(self, name, size, classes, expected):
+        params = initial_state(MODELS[name](classes), (size, size, 3), 0).params
+        self.assertEqual(sum(leaf.size for leaf in jax.tree.leaves(params)), expected)
+
+    @parameterized.product(name=list(MODELS), shape=[(1, 1, 1), (28, 28, 1), (33, 130, 3)])
+    def test_takes_any_image_shape(self, name, shape):
+        def run():
+            pixels = jnp.zeros((2, *shape), jnp.uint8)
+            return MODELS[name](7).init_with_output(jax.random.key(0), pixels, train=False)[0]
+
+        self.assertEqual(jax.eval_shape(run)[0].shape, (2, 7))
+
+    @parameterized.parameters(33, 227)
+    def test_small_network_sees_the_last_pixel(self, size):
+        model = MODELS["small"](3)
+        state = initial_state(model, (size, size, 1), 0)
+        pixels = np.full((2, size, size, 1), 128, np.uint8)
+        pixels[1, -1, -1] = 255
+        variables = {"params": state.params, "batch_stats": state.batch_stats}
+        logits, _ = jax.jit(lambda x: model.apply(variables, x, train=False))(pixels)
+        self.assertGreater(np.abs(logits[0] - logits[1]).max(), 0)
+
+    @parameterized.parameters((3, 5, 7, 4, 6), (12, 32, 32, 64, 32))
+    def test_products_match_the_plain_convolution(self, count, height, width, inputs, outputs):
+        generator = np.random.default_rng(0)
+        shapes = [(count, height, width, inputs), (3, 3, inputs, outputs)]
+        x, kernel = (generator.standard_normal(shape, np.float32) for shape in shapes)
+        dy = generator.standard_normal((count, height, width, outputs), np.float32)
+
+        def plain(x, kernel):
+            return nn.Conv(outputs, (3, 3), use_bias=False).apply({"params": {"kernel": kernel}}, x)
+
+        def value_and_gradients(function):
+            y, backward = jax.vjp(function, x, kernel)
+            return y, *backward(dy)
+
+        pairs = zip(*map(value_and_gradients, (conv.conv3x3_as_products, plain)), strict=True)
+        for actual, expected in pairs:
+            self.assertLess(relative_error(actual, expected), 5e-3)
+
+    @parameterized.parameters((6, 4), (5, 7))
+    def test_halve_matches_max_pool_and_its_gradient_with_ties(self, height, width):
+        x = np.random.default_rng(0).integers(-3, 0, (2, height, width, 3)).astype(np.float32)
+        expected, backward = jax.vjp(lambda x: nn.max_pool(x, (2, 2), (2, 2), "SAME"), x)
+        actual, our_backward = jax.vjp(layers.halve, x)
+        np.testing.assert_array_equal(actual, expected)
+        np.testing.assert_array_equal(our_backward(expected)[0], backward(expected)[0])
+
+    def test_crop_and_flip_gives_every_shift_and_nothing_else(self):
+        image = np.random.default_rng(0).integers(1, 256, (8, 16, 3), np.uint8)
+        padded = np.pad(image, ((1, 1), (2, 2), (0, 0)))
+        crops = [padded[top : top + 8, left : left + 16] for top in range(3) for left in range(5)]
+        expected = {crop[:, ::step].tobytes() for crop in crops for step in (1, -1)}
+        keys = jax.random.split(jax.random.key(0), 500)
+        actual = np.asarray(crop_and_flip(np.stack([image] * 500), keys))
+        self.assertEqual({crop.tobytes() for crop in actual}, expected)

@@ -1,0 +1,70 @@
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from absl.testing import absltest
+
+from cbpf_jax import atomic, progress
+from cbpf_jax.errors import InputError
+from cbpf_jax.workdir.directory import Workdir
+from cbpf_jax.workdir.stages import Saved, read_checkpoint
+
+
+class WorkdirTest(absltest.TestCase):
+    def setUp(self):
+        self.path = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.stderr = self.enter_context(contextlib.redirect_stderr(io.StringIO()))
+
+    def run_stage(self, settings, value):
+        with Workdir(self.path) as workdir:
+            saved = workdir.stage("a", settings).run(lambda: Saved({"x": np.array([value])}, {}))
+        return saved.arrays["x"][0]
+
+    def test_same_settings_reuse_the_result(self):
+        self.assertEqual([self.run_stage({"rate": 1}, value) for value in (5, 6)], [5, 5])
+
+    def test_other_settings_are_named_and_lose_nothing(self):
+        self.run_stage({"rate": 1, "seed": 0}, 5)
+        self.assertEqual(self.run_stage({"rate": 2, "seed": 0}, 6), 6)
+        self.assertIn("because rate was 1 and is now 2\n", self.stderr.getvalue())
+        (old,) = self.path.glob("superseded/*/stages/a/final")
+        self.assertEqual(read_checkpoint(old).arrays["x"][0], 5)
+
+    def test_results_of_other_settings_move_away(self):
+        for seed in (0, 0, 1):
+            with Workdir(self.path) as workdir:
+                workdir.begin({"seed": seed})
+                with (self.path / "keep.txt").open("a") as keep:
+                    keep.write(str(seed))
+        self.assertEqual((self.path / "keep.txt").read_text(), "1")
+        self.assertEqual([p.read_text() for p in self.path.glob("superseded/*/keep.txt")], ["00"])
+
+    def test_a_save_cut_short_is_not_taken_for_a_result(self):
+        with mock.patch.object(Path, "rename", side_effect=OSError), self.assertRaises(OSError):
+            self.run_stage({}, 5)
+        self.assertEqual(self.run_stage({}, 6), 6)
+
+    def test_two_runs_cannot_share_a_directory(self):
+        with Workdir(self.path), self.assertRaisesRegex(InputError, "another run"):
+            self.run_stage({}, 5)
+
+    def test_someone_elses_files_are_not_overwritten(self):
+        (self.path / "report.html").write_text("mine")
+        with self.assertRaisesRegex(InputError, "has its own report.html"):
+            self.run_stage({}, 5)
+
+    def test_a_failed_write_leaves_the_old_file(self):
+        atomic.write_text(self.path / "file", "old")
+        with mock.patch("os.fsync", side_effect=OSError), self.assertRaises(OSError):
+            atomic.write_text(self.path / "file", "new")
+        self.assertEqual([path.read_text() for path in self.path.iterdir()], ["old"])
+
+    def test_progress_off_a_terminal_is_plain_lines(self):
+        with mock.patch("time.monotonic", side_effect=[0, 1, 20]):
+            bar = progress.Progress("train", 100, unit="step", done=10)
+            bar.advance(5)
+            bar.advance(35)
+        self.assertEqual(self.stderr.getvalue(), "train: 50/100, 2.0 step/s, 00:25 left\n")
