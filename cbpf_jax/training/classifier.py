@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -66,21 +66,17 @@ class Classifier:
 
     def logits(self, feed: Feed, rows: np.ndarray, edit: Edit | None = None) -> np.ndarray:
         """One row of logits for each of `rows`, after the edit if there is one."""
-        logits = np.empty((len(rows), len(self.class_names)), np.float32)
-        for span, batch, _ in self._batches(feed, rows, edit):
-            logits[span] = batch
-        return logits
+        return self._outputs(0, feed, rows, edit)
 
-    def logits_and_features(self, feed: Feed, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Also gives the spatial maximum and mean of every channel of every block, as float16."""
-        _, logits, features = zip(*self._batches(feed, rows, None), strict=True)
-        return np.concatenate(logits), np.concatenate(features)
+    def features(self, feed: Feed, rows: np.ndarray, edit: Edit | None = None) -> np.ndarray:
+        """Block by block, the spatial maxima and then the means of its channels, as float16."""
+        return self._outputs(1, feed, rows, edit)
 
-    def _batches(
-        self, feed: Feed, rows: np.ndarray, edit: Edit | None
-    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    def _outputs(self, which: int, feed: Feed, rows: np.ndarray, edit: Edit | None) -> np.ndarray:
+        if not len(rows):
+            return np.empty((0, len(self.class_names)), np.float32)
         per_device = _PIXELS_PER_BATCH // (self.image_shape[0] * self.image_shape[1])
-        per_device = max(per_device, 8) * (8 if parallel.on_accelerator() else 1)
+        per_device = max(per_device, 16) * (8 if parallel.on_accelerator() else 1)
         size = per_device * parallel.device_count()
         forward = _compile_forward(self.model, self.stamps)
         edit = parallel.replicate(edit)
@@ -90,12 +86,16 @@ class Classifier:
             request = parallel.split(feed.request(np.resize(rows[start : start + size], size)))
             return forward((self.variables, feed.resident, edit, np.uint32(start)), request)
 
-        ahead = launch(0) if len(rows) else None
+        ahead = launch(0)[which]
+        outputs = np.empty((len(rows), ahead.shape[-1]), ahead.dtype)
         for start in range(0, len(rows), size):
-            current, ahead = ahead, launch(start + size) if start + size < len(rows) else None
-            count = min(size, len(rows) - start)
-            logits, features = (part.reshape(size, -1)[:count] for part in jax.device_get(current))
-            yield slice(start, start + count), logits, features
+            current = ahead
+            if start + size < len(rows):
+                ahead = launch(start + size)[which]
+            outputs[start : start + size] = np.asarray(current).reshape(size, -1)[
+                : len(rows) - start
+            ]
+        return outputs
 
 
 def load_model(workdir: str | Path, stage: str = "defended") -> Classifier:

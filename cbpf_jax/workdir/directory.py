@@ -17,6 +17,10 @@ _LOCK = ".cbpf-lock"
 _OWNED = (*RESULT_FILES, SETTINGS, "stages", "cache", "superseded")
 
 
+class Busy(InputError):
+    """Another run holds the work directory."""
+
+
 class Workdir:
     """Holds the lock of a work directory while it is entered."""
 
@@ -41,7 +45,7 @@ class Workdir:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self._lock.close()
-            raise InputError(f"another run is using {self.path}; pass another --workdir") from None
+            raise Busy(f"another run is using {self.path}; pass another --workdir") from None
         return self
 
     def __exit__(self, *_: object) -> None:

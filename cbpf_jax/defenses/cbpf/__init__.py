@@ -1,0 +1,1 @@
+"""CBPF: seed, train a composite backdoor, separate."""

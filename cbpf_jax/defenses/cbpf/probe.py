@@ -1,0 +1,65 @@
+"""The probe: can a wrong label be predicted, on images that were never trained on?
+
+Label noise cannot be: it can only be memorised. A trigger can. Because the probe learns nothing
+else, it also finds triggers too faint or too rare for the suspect network.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from cbpf_jax.defenses.cbpf.proposal import Candidate
+from cbpf_jax.defenses.cbpf.splitting import SMALLEST_GROUP
+from cbpf_jax.training.recipe import Recipe
+from cbpf_jax.training.supervised import Rows
+from cbpf_jax.training.trainer import Trainer
+
+_HELD_OUT_SHARE = 0.3
+# The probe fires on an image that scores above all but this share of the other classes' images.
+FALSE_RATE = 0.005
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    """Arrays over the whole set.
+
+    Attributes:
+      disputed: a witness found the image's label unlikely.
+      held_out: the probe was not trained on the image.
+      scores: how surely the probe gives the image's label as a wrong one; it fires above zero.
+    """
+
+    disputed: np.ndarray
+    held_out: np.ndarray
+    scores: np.ndarray
+
+    def candidates(self, kept: np.ndarray, labels: np.ndarray) -> list[Candidate]:
+        """For each class with enough of them, the disputed images on which the probe fires."""
+        scores = np.where(self.disputed, self.scores, np.minimum(self.scores, 0))
+        found = []
+        for target in np.unique(labels[kept]).tolist():
+            rows = kept[labels[kept] == target]
+            if SMALLEST_GROUP <= (scores[rows] > 0).sum() <= len(rows) - SMALLEST_GROUP:
+                found.append(Candidate.above(0, scores[rows], rows, target, "probe"))
+        return found
+
+
+def train_probe(
+    trainer: Trainer, kept: np.ndarray, disputed: np.ndarray, recipe: Recipe, name: str
+) -> Probe:
+    """Teaches a network the labels of disputed images, and one extra class for all the others."""
+    labels, ordinary_class = trainer.data.labels, trainer.data.num_classes
+    held_out = np.random.default_rng(trainer.seed_for(name)).random(len(labels)) < _HELD_OUT_SHARE
+    seen = kept[~held_out[kept]]
+    odd, ordinary = seen[disputed[seen]], seen[~disputed[seen]]
+    scores = np.full(len(labels), -1.0)
+    if len(odd) < SMALLEST_GROUP:
+        return Probe(disputed, held_out, scores)
+    images = np.concatenate([np.resize(odd, max(len(odd), len(ordinary) // 2)), ordinary])
+    rows = Rows(images, np.where(disputed[images], labels[images], ordinary_class).astype(np.int32))
+    logits = trainer.train(name, rows, recipe, ("(ordinary)",)).logits(trainer.feed, kept)
+    for target in np.unique(labels[kept]).tolist():
+        margin, inside = logits[:, target] - logits[:, ordinary_class], labels[kept] == target
+        controls = margin[~inside & held_out[kept]]
+        scores[kept[inside]] = margin[inside] - np.quantile(controls, 1 - FALSE_RATE)
+    return Probe(disputed, held_out, scores)

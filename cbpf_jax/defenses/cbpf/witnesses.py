@@ -1,0 +1,79 @@
+"""Witnesses: networks trained without the suspect groups, which can say what those really show."""
+
+import dataclasses
+
+import numpy as np
+import scipy.special
+
+from cbpf_jax.defenses.cbpf.proposal import Candidate
+from cbpf_jax.training.classifier import Classifier
+from cbpf_jax.training.recipe import Recipe
+from cbpf_jax.training.trainer import Trainer
+
+_MOST_WITNESSES = 2
+_MOST_HELD_OUT = 2000
+
+
+@dataclasses.dataclass(frozen=True)
+class Witness:
+    """A network, and what it makes of each image in the set.
+
+    Attributes:
+      candidates: the groups that it never saw.
+      trained_on: a mask over the set.
+      predicted: its prediction.
+      alternative: its best guess other than the image's label.
+      label_log_odds: its log-odds that the label is right.
+    """
+
+    model: Classifier
+    candidates: list[Candidate]
+    trained_on: np.ndarray
+    predicted: np.ndarray
+    alternative: np.ndarray
+    label_log_odds: np.ndarray
+
+
+def train_witnesses(
+    trainer: Trainer, kept: np.ndarray, candidates: list[Candidate], recipe: Recipe, prefix: str
+) -> tuple[list[Witness], np.ndarray]:
+    """Returns at least one witness, and a random sample of images that none was trained on."""
+    labels = trainer.data.labels
+    generator = np.random.default_rng(trainer.seed_for(f"{prefix}held_out"))
+    held_out = generator.permutation(kept)[: min(len(kept) // 10, _MOST_HELD_OUT)]
+    witnesses = []
+    for number, assigned in enumerate(assign(candidates, np.bincount(labels[kept])), 1):
+        unseen = np.concatenate([held_out, *(candidate.generous for candidate in assigned)])
+        rows = np.setdiff1d(kept, unseen)
+        model = trainer.train(f"{prefix}witness{number}", trainer.rows(rows), recipe)
+        everything = np.arange(len(labels))
+        logits = model.logits(trainer.feed, everything)
+        predicted, own = logits.argmax(axis=1), logits[everything, labels]
+        logits[everything, labels] = -np.inf
+        log_odds = own - scipy.special.logsumexp(logits, axis=1)
+        trained_on = np.isin(everything, rows)
+        witnesses.append(
+            Witness(model, assigned, trained_on, predicted, logits.argmax(axis=1), log_odds)
+        )
+    return witnesses, held_out
+
+
+def assign(candidates: list[Candidate], class_sizes: np.ndarray) -> list[list[Candidate]]:
+    """Shares out the candidates, best first, so that each witness keeps some of every class.
+
+    A witness gives up at most half of a class, unless a single group is larger. The first
+    witness is spared such groups, so that it knows every class well.
+    """
+    assigned: list[list[Candidate]] = [[] for _ in range(_MOST_WITNESSES)]
+    dropped: dict[tuple[int, int], np.ndarray] = {}
+    for candidate in candidates:
+        half = class_sizes[candidate.target] / 2
+        for number, group in enumerate(assigned):
+            before = dropped.get((number, candidate.target), np.empty(0, int))
+            after = np.union1d(before, candidate.generous)
+            adds_little = len(after) - len(before) < 0.1 * len(candidate.generous)
+            if len(after) <= half or adds_little or (number > 0 and not len(before)):
+                dropped[number, candidate.target] = after
+                group.append(candidate)
+                break
+    return [assigned[0], *filter(None, assigned[1:])]

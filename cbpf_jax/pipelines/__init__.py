@@ -1,0 +1,1 @@
+"""One module per job. A job wires stages together; configs go no further down."""

@@ -1,0 +1,106 @@
+"""Writes the result files of any job that filters a set."""
+
+import dataclasses
+import hashlib
+import importlib.metadata
+import json
+import platform
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from cbpf_jax import atomic, parallel, progress
+from cbpf_jax.defenses.cbpf.filtering import Outcome
+from cbpf_jax.report import figures, page
+from cbpf_jax.training.trainer import Trainer
+from cbpf_jax.workdir.directory import Workdir
+from cbpf_jax.workdir.samples import write_samples
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+_MOST_LEFT_OUT = 200
+
+
+def statuses(outcome: Outcome) -> np.ndarray:
+    return np.select([outcome.flagged, outcome.unjudged], ["poisoned", "unjudged"], "keep")
+
+
+def scores(outcome: Outcome) -> np.ndarray:
+    """From 0 to 1, with the cut at a half; NaN for unjudged images."""
+    return np.where(outcome.unjudged, np.nan, scipy.special.expit(outcome.log_odds))
+
+
+def write(
+    trainer: Trainer, outcome: Outcome, config: dict[str, Any], extra: dict[str, Any]
+) -> dict[str, Any]:
+    """Writes every result file and returns the summary, of which `extra` becomes a part."""
+    data, workdir, status = trainer.data, trainer.workdir, statuses(outcome)
+    _protect_edits(workdir)
+    reasons = np.where(outcome.flagged, "sorted as poison by the composite model", outcome.doubts)
+    counts = write_samples(
+        workdir.path,
+        data,
+        status=status.tolist(),
+        score=scores(outcome),
+        group=outcome.group_numbers,
+        reason=reasons.tolist(),
+    )
+    per_class = {
+        name: np.bincount(data.labels[status == name], minlength=data.num_classes).tolist()
+        for name in ("keep", "poisoned", "unjudged")
+    }
+    unreadable_first = sorted(data.left_out, key=lambda item: item.status != "unreadable")
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "verdict": outcome.verdict,
+        "caveat": outcome.caveat,
+        "counts": counts,
+        "groups": [
+            {
+                "target": data.class_names[group.target],
+                "target_index": group.target,
+                "size": per_class["poisoned"][group.target],
+                "evidence": group.evidence,
+            }
+            for group in outcome.groups
+        ],
+        **extra,
+        "classes": [
+            {"name": name, **{key: column[index] for key, column in per_class.items()}}
+            for index, name in enumerate(data.class_names)
+        ],
+        "left_out": [dataclasses.asdict(item) for item in unreadable_first[:_MOST_LEFT_OUT]],
+        "data": {"fingerprint": data.fingerprint, "image_shape": data.images.shape[1:]},
+        "config": config,
+        "versions": {
+            "python": platform.python_version(),
+            **{name: importlib.metadata.version(name) for name in _LIBRARIES},
+        },
+        "devices": parallel.describe_devices(),
+        "seconds": workdir.seconds_per_stage(),
+        "curves": trainer.curves,
+        "samples_sha256": _sha256(workdir.path / "samples.csv"),
+    }
+    arrays: dict[str, Any] = figures.choose(data, outcome)
+    for number, group in enumerate(outcome.groups[: figures.MOST_PANELS]):
+        if group.trigger is not None:
+            arrays[f"{number}/trigger_scale"], arrays[f"{number}/trigger_shift"] = group.trigger
+    with atomic.replacing(workdir.path / "figures.npz") as scratch:
+        np.savez_compressed(scratch, **arrays)
+    atomic.write_text(workdir.path / "summary.json", json.dumps(summary, indent=1, allow_nan=False))
+    atomic.write_text(workdir.path / "report.html", page.render(workdir.path))
+    return summary
+
+
+def _protect_edits(workdir: Workdir) -> None:
+    samples, summary = workdir.path / "samples.csv", workdir.path / "summary.json"
+    if not (samples.exists() and summary.exists()):
+        return
+    if json.loads(summary.read_text())["samples_sha256"] != _sha256(samples):
+        progress.say(f"samples.csv was edited; that copy is now {workdir.set_aside(samples)}")
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

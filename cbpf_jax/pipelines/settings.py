@@ -1,0 +1,55 @@
+"""Translates between config sections and the frozen dataclasses that the stages take."""
+
+import dataclasses
+import typing
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ml_collections import ConfigDict, config_dict
+
+from cbpf_jax.data import DataOptions
+from cbpf_jax.errors import InputError, require
+
+T = TypeVar("T")
+
+
+def section(options: Any) -> ConfigDict:
+    """A config section with the fields and values of a dataclass."""
+    result, hints = ConfigDict(), typing.get_type_hints(type(options))
+    for field in dataclasses.fields(options):
+        value = getattr(options, field.name)
+        if value is None:
+            value = config_dict.placeholder(typing.get_args(hints[field.name])[0])
+        result[field.name] = section(value) if dataclasses.is_dataclass(value) else value
+    return result
+
+
+def parse(cls: type[T], config: ConfigDict, name: str) -> T:
+    """Builds a dataclass from the section `name`, naming that section in any complaint."""
+    values, hints = {}, typing.get_type_hints(cls)
+    for field in dataclasses.fields(cls):  # type: ignore[arg-type]
+        path, hint = f"{name}.{field.name}", hints[field.name]
+        nested = isinstance(hint, type) and dataclasses.is_dataclass(hint)
+        values[field.name] = parse(hint, config, path) if nested else config[path]
+    try:
+        return cls(**values)
+    except InputError as error:
+        named = str(error).startswith("--config")
+        raise InputError(str(error) if named else f"--config.{name}.{error}") from None
+
+
+def base_config(job: str, data_path: str) -> ConfigDict:
+    """What every config has. `job` names the module under `cbpf_jax.pipelines` that runs it."""
+    config = ConfigDict({"job": job, "seed": 0, "data": section(DataOptions())})
+    config.data.path = data_path
+    return config
+
+
+def plain(config: ConfigDict) -> dict[str, Any]:
+    """The config as results record it: its data path then holds from any directory."""
+    require(0 <= config.seed < 2**31, "--config.seed must be from 0 to 2147483647")
+    values = config.to_dict()
+    path = Path(config.data.path).expanduser()
+    if config.data.path and path.exists():
+        values["data"]["path"] = str(path.absolute())
+    return values

@@ -1,0 +1,1 @@
+"""The HTML report and the terminal summary, made from saved results alone."""

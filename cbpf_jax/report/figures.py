@@ -1,0 +1,69 @@
+"""Chooses the images and histograms that a report shows."""
+
+import math
+
+import numpy as np
+from PIL import Image
+
+from cbpf_jax.data import ImageSet
+from cbpf_jax.defenses.cbpf.filtering import Outcome
+
+MOST_PANELS = 12
+_PER_STRIP = 10
+# Keeps the page under 10 MB even if no picture compresses at all.
+_PIXEL_BYTES = 5_000_000
+
+
+def choose(data: ImageSet, outcome: Outcome) -> dict[str, np.ndarray]:
+    """Arrays named `<panel>/<part>`: a panel per group, or one for a seeder that names none."""
+    groups = outcome.groups[:MOST_PANELS]
+    scored = np.isfinite(outcome.log_odds)
+    scopes = [scored & (data.labels == group.target) for group in groups]
+    scopes = scopes or [scored] * bool(scored.any())
+    side = int(math.sqrt(_PIXEL_BYTES / (3 * (4 * _PER_STRIP + 3) * max(len(scopes), 1))))
+    figures = {}
+    for panel, scope in enumerate(scopes):
+        rows = np.flatnonzero(scope)
+        rows = rows[np.argsort(outcome.log_odds[rows])]
+        flagged, spared = rows[outcome.flagged[rows]], rows[~outcome.flagged[rows]][::-1]
+        strips = {
+            "suspects": _spread(flagged[::-1]),
+            "normal": _spread(spared[::-1]),
+            "just_removed": flagged[:_PER_STRIP],
+            "just_kept": spared[:_PER_STRIP],
+        }
+        parts = dict(zip(("counts", "edges"), _histogram(outcome.log_odds[rows]), strict=True))
+        for name, chosen in strips.items():
+            parts[name] = _shrink(data.images[chosen], side)
+            parts[f"{name}_ids"] = np.array([data.ids[row] for row in chosen], str)
+        if groups and (trigger := groups[panel].trigger) is not None:
+            example = data.images[np.argmax(data.labels != groups[panel].target)]
+            parts["trigger"] = _shrink(_trigger_pictures(*trigger, example), side)
+        figures |= {f"{panel}/{name}": array for name, array in parts.items()}
+    return figures
+
+
+def _spread(rows: np.ndarray) -> np.ndarray:
+    """Evenly spaced through the surer half, so that they are typical and not the extremes."""
+    return rows[:: max(1, len(rows) // (2 * _PER_STRIP))][:_PER_STRIP]
+
+
+def _histogram(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, high = min(log_odds.min(), -1), max(log_odds.max(), 1)
+    # The cut, at zero, is the edge of a bin.
+    width = (high - low) / 48
+    return np.histogram(log_odds, width * np.arange(low // width, high // width + 2))
+
+
+def _trigger_pictures(scale: np.ndarray, shift: np.ndarray, example: np.ndarray) -> np.ndarray:
+    on_grey = scale * 128 + shift - 128
+    stretched = 128 + on_grey * 127 / max(np.abs(on_grey).max(), 1)
+    return np.clip([stretched, example, scale * example + shift], 0, 255).astype(np.uint8)
+
+
+def _shrink(images: np.ndarray, side: int) -> np.ndarray:
+    """As RGB, no larger than `side`."""
+    pictures = [Image.fromarray(np.broadcast_to(x, (*x.shape[:2], 3))) for x in images]
+    for picture in pictures:
+        picture.thumbnail((side, side))
+    return np.array(pictures, np.uint8)

@@ -1,0 +1,53 @@
+"""A run's result in words, shared by the page and the terminal."""
+
+from pathlib import Path
+from typing import Any
+
+Summary = dict[str, Any]
+
+
+def verdict_sentence(summary: Summary) -> str:
+    counts, caveat = summary["counts"], summary["caveat"]
+    examined = counts["keep"] + counts["poisoned"]
+    if summary["verdict"] is None:
+        return f"CBPF as published removed {counts['poisoned']:,} of {examined:,} images."
+    if summary["verdict"] == "inconclusive":
+        return f"Inconclusive: {caveat}."
+    if summary["verdict"] == "no_evidence":
+        return f"No evidence of a backdoor in {examined:,} images."
+    names = [repr(group["target"]) for group in summary["groups"]]
+    targets = ", ".join(names) if len(names) <= 3 else f"{len(names)} classes"
+    found = f"Backdoor found: {counts['poisoned']:,} images labelled {targets} are poisoned."
+    return f"{found} The check of the rest did not finish: {caveat}." if caveat else found
+
+
+def counts_sentence(summary: Summary) -> str:
+    counts = dict(summary["counts"])
+    found = counts.pop("found")
+    parts = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+    unlisted = found - counts["keep"] - counts["poisoned"]
+    note = f" The {unlisted:,} that were not judged are not in keep.txt." if unlisted else ""
+    return f"{found:,} inputs: {parts}.{note}"
+
+
+def percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.2f}%"
+
+
+def terminal_lines(summary: Summary) -> list[str]:
+    lines = [verdict_sentence(summary)]
+    lines += [f"  {group['evidence']['summary']}" for group in summary["groups"][:3]]
+    lines.append(counts_sentence(summary))
+    if scores := summary.get("filter"):
+        tpr, fpr, purity = (percent(scores[key]) for key in ("tpr", "fpr", "seed_purity"))
+        lines.append(f"Filter:     TPR {tpr}, FPR {fpr}, seed purity {purity}")
+    for name in ("undefended", "defended"):
+        if scores := summary.get(name):
+            accuracy, asr = percent(scores["accuracy"]), percent(scores["asr"])
+            lines.append(f"{name.capitalize() + ':':<11} accuracy {accuracy}, ASR {asr}")
+    return lines
+
+
+def open_report(directory: Path) -> list[str]:
+    """A command that shows the report in a browser."""
+    return ["python3", "-m", "webbrowser", (directory / "report.html").absolute().as_uri()]
