@@ -84,7 +84,10 @@ def _run_job(arguments: Sequence[str]) -> int:
         known.config = f"{_CONFIGS / job}.py{colon}{variant}"
     config, overridden = _read_config(known.config, rest)
     if known.help:
-        print(f"Settings, each changed with --config.KEY=VALUE:\n\n{config}")
+        from cbpf_jax.workdir.directory import flatten
+
+        for key, value in flatten(config.to_dict()):
+            print(f"--config.{key}={'' if value is None else value}")
         return 0
     pipeline = importlib.import_module(f"cbpf_jax.pipelines.{config.job}")
     for section, cause in pipeline.unused_sections(config).items():
@@ -115,11 +118,12 @@ def _read_config(source: str, arguments: Sequence[str]) -> tuple[Any, list[str]]
     argv = ["cbpf", *arguments]
     values = flags.FlagValues()
     values.set_gnu_getopt()
-    config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
     try:
+        config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
         data = values(argv)[1:]
     except (flags.Error, AttributeError, KeyError, TypeError) as error:
-        raise InputError(f"{str(error).strip(chr(34))} (--help lists the settings)") from None
+        cause = error.args[0].args[0] if isinstance(error.args[0], KeyError) else error.args[0]
+        raise InputError(f"bad option: {cause} (--help lists the settings)") from None
     overridden = list(config_flags.get_override_values(values["config"]))
     require("job" not in overridden, "--config.job is fixed by the config file")
     if data:

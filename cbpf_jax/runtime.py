@@ -24,7 +24,7 @@ def retain_freed_memory() -> None:
 def tune() -> None:
     """Tunes the allocator and switches on JAX's compilation cache, unless one is set already."""
     retain_freed_memory()
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         # Per user, because whoever can write this cache can run code as its reader.
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "cbpf-jax" / "xla"))

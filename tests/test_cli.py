@@ -70,7 +70,7 @@ class UsageTest(parameterized.TestCase):
     def test_every_job_lists_its_settings(self, job):
         code, out, _ = run(job, "--help")
         self.assertEqual(code, 0)
-        self.assertIn("seed: 0", out)
+        self.assertIn("--config.seed=0", out)
 
     def test_a_work_directory_that_cannot_be_made(self):
         with tempfile.NamedTemporaryFile() as file:

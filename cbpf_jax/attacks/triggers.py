@@ -3,6 +3,8 @@
 Each is a pytree, so one compiled function serves every trigger of a kind and size.
 """
 
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -82,7 +84,7 @@ class Quantise(Trigger):
         if not self.dither:
             return self._nearest(pixels)
 
-        def pixel(error: jax.Array, value: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+        def pixel(error: jax.Array, value: jax.Array) -> tuple[jax.Array, Any]:
             wanted = value + error * (7 / 16)
             nearest = self._nearest(wanted)
             return wanted - nearest, (nearest, wanted - nearest)

@@ -21,7 +21,7 @@ def choose(data: ImageSet, outcome: Outcome) -> dict[str, np.ndarray]:
     scopes = [scored & (data.labels == group.target) for group in groups]
     scopes = scopes or [scored] * bool(scored.any())
     side = int(math.sqrt(_PIXEL_BYTES / (3 * (4 * _PER_STRIP + 3) * max(len(scopes), 1))))
-    figures = {}
+    figures: dict[str, np.ndarray] = {}
     for panel, scope in enumerate(scopes):
         rows = np.flatnonzero(scope)
         rows = rows[np.argsort(outcome.log_odds[rows])]

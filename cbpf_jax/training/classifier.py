@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
@@ -14,6 +14,7 @@ import numpy as np
 from cbpf_jax import parallel
 from cbpf_jax.errors import require
 from cbpf_jax.models import MODELS
+from cbpf_jax.models.layers import Outputs
 from cbpf_jax.training.feed import Feed, fetch
 from cbpf_jax.training.supervised import stamp
 from cbpf_jax.workdir.stages import FINAL, Saved, read_checkpoint
@@ -116,7 +117,7 @@ def _compile_forward(model: nn.Module, stamps: bool) -> Callable[..., Any]:
             images = edit(images, jax.random.key(start + jax.lax.axis_index(parallel.AXIS)))
         if stamps:
             images = stamp(images, jnp.array(True))
-        logits, blocks = model.apply(variables, images, train=False)
+        logits, blocks = cast(Outputs, model.apply(variables, images, train=False))
         pooled = [
             pool
             for block in blocks

@@ -13,6 +13,7 @@ from cbpf_jax.errors import require
 from cbpf_jax.training.feed import Feed
 from cbpf_jax.training.step import Plan, Shared, State
 from cbpf_jax.workdir.interruption import deferred_signals
+from cbpf_jax.workdir.scalars import ScalarLog
 from cbpf_jax.workdir.stages import Saved, Stage
 
 SECONDS_BETWEEN_SNAPSHOTS = 30.0
@@ -64,11 +65,13 @@ def fit(
                 "lower the learning rate",
             )
             bar.advance(count, f"loss {history['loss'][-1]:.3f}")
+            scalars.extend(history)
 
     last_saved = time.monotonic()
     with (
         deferred_signals() as signals,
         progress.Progress(stage.name, total, unit="step", done=step) as bar,
+        ScalarLog(stage.tensorboard, first_step=step) as scalars,
     ):
         while step < total:
             count = min(parallel.steps_per_dispatch(), total - step)

@@ -88,16 +88,16 @@ def _change(recorded: Path, settings: Mapping[str, Any]) -> str:
     """Names what differs from the recorded settings; empty if nothing does, or none exist."""
     if not recorded.exists():
         return ""
-    old = dict(_flatten(json.loads(recorded.read_text())))
-    new = dict(_flatten(json.loads(json.dumps(settings))))
+    old = dict(flatten(json.loads(recorded.read_text())))
+    new = dict(flatten(json.loads(json.dumps(settings))))
     changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
     named = [f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3]]
     return ", ".join(named + [f"{len(changed) - 3} more settings differ"] * (len(changed) > 3))
 
 
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

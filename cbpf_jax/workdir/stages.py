@@ -43,6 +43,7 @@ class Stage:
 
     def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
         self.path, self.name, self.key = path, path.name, digest(settings)
+        self.tensorboard = path / "tensorboard"
         self.seconds = 0.0
         self._earlier_seconds, self._started = 0.0, time.monotonic()
         path.mkdir(parents=True, exist_ok=True)

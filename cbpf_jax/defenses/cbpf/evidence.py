@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Examination:
     """One group, before the network that learned from it and one that never saw it."""
 
     trainer: Trainer
+    kept: np.ndarray
     suspect: Classifier
     witness: Witness
     probe: Probe
@@ -42,42 +44,44 @@ class Examination:
         }
         if len(members) < verdict.FEWEST_IMAGES:
             return evidence
-        relabelled = agreement <= verdict.MOST_AGREEMENT
-        for origin in ("other classes", "own class")[not relabelled :]:
+        by_mistake = np.mean(self.witness.predicted[self._outsiders] == target)
+        relabelled = agreement <= by_mistake + verdict.MOST_EXTRA_AGREEMENT
+        elsewhere = ("any other class", "the classes they resemble") if relabelled else ()
+        for origin in (*elsewhere, "own class"):
             evidence["patterns"] += self._transplants(origin)
         if relabelled:
             evidence["relabelling"] = self._relabelling()
         return evidence
 
     def pattern(self, origin: str) -> Pattern:
-        """The trigger, supposing that the members came from "other classes" or their "own class"."""
-        plain = self._lookalikes if origin == "other classes" else self._classmates
-        return Pattern.between(self.trainer.data.images, plain, self._members)
+        """The trigger, supposing that the members came from `origin`."""
+        origins = {
+            "any other class": self._outsiders,
+            "the classes they resemble": self._lookalikes,
+            "own class": self._classmates,
+        }
+        return Pattern.between(self.trainer.data.images, origins[origin], self._members)
 
-    def _transplants(self, origin: str) -> list[dict[str, Any]]:
+    def _transplants(self, origin: str) -> Iterator[dict[str, Any]]:
         pattern = self.pattern(origin)
-        plain, size = pattern.plain, pattern.size
-        carriers = (plain if origin == "other classes" else self._outsiders)[:_CARRIERS]
+        carriers = (self._outsiders if origin == "own class" else pattern.plain)[:_CARRIERS]
         # Attackers train on a faint or partial trigger and attack with a stronger one.
-        amplified = min(verdict.AMPLIFIED_SIZE / (size + 1e-6), 3)
-        results = []
+        amplified = min(verdict.AMPLIFIED_CONTRAST / (pattern.contrast + 1e-6), 3)
         for strength in (1.0, amplified) if amplified > 1.1 else (1.0,):
             overlay = pattern.overlay(strength)
             turned = self._share_turned(self.suspect, carriers, overlay)
-            if turned >= verdict.LEAST_GAIN:
-                results.append(
-                    {
-                        "origin": origin,
-                        "strength": strength,
-                        "size": strength * size,
-                        "turned": turned,
-                        "turned_by_witness": self._share_turned(
-                            self.witness.model, carriers, overlay
-                        ),
-                        "distinctness": self._distinctness(plain, pattern.overlay(1.0)),
-                    }
-                )
-        return results
+            if turned < verdict.LEAST_GAIN:
+                continue
+            pixels = self.trainer.data.images[carriers[:64]].astype(np.float32)
+            change = np.mean((_painted(pixels, overlay) - pixels) ** 2)
+            yield {
+                "origin": origin,
+                "strength": strength,
+                "size": float(np.sqrt(change / (pixels.var(axis=0).mean() + 1e-6))),
+                "turned": turned,
+                "turned_by_witness": self._share_turned(self.witness.model, carriers, overlay),
+                "distinctness": self._distinctness(pattern.plain, pattern.overlay(1.0)),
+            }
 
     def _relabelling(self) -> dict[str, Any]:
         tested, labels = self._members, self.trainer.data.labels
@@ -102,11 +106,7 @@ class Examination:
         count = min(len(rows), len(self._members), _COMPARED)
         members, rows = self._members[:count], rows[:count]
         images, feed, model = self.trainer.data.images, self.trainer.feed, self.witness.model
-        others = images[rows]
-        if overlay is not None:
-            others = (
-                np.clip(overlay.scale * others + overlay.shift, 0, 255).round().astype(np.uint8)
-            )
+        others = images[rows] if overlay is None else _painted(images[rows], overlay)
         pixels = thumbnails(images, members), thumbnails(others, np.arange(count))
         features = model.features(feed, members), model.features(feed, rows, overlay)
         late = [block[:, LATE_FEATURES] for block in features]
@@ -118,8 +118,9 @@ class Examination:
 
     @functools.cached_property
     def _outsiders(self) -> np.ndarray:
-        elsewhere = self.trainer.data.labels != self.candidate.target
-        return self._shuffled(np.flatnonzero(self.witness.trained_on & elsewhere))
+        return self._shuffled(
+            self.kept[self.trainer.data.labels[self.kept] != self.candidate.target]
+        )
 
     @functools.cached_property
     def _source_shares(self) -> np.ndarray:
@@ -138,9 +139,14 @@ class Examination:
 
     @functools.cached_property
     def _classmates(self) -> np.ndarray:
-        same_class = self.trainer.data.labels == self.candidate.target
-        seen = np.flatnonzero(self.witness.trained_on & same_class)
-        return self._shuffled(np.union1d(np.setdiff1d(seen, self._members), self.candidate.unlike))
+        same_class = self.kept[self.trainer.data.labels[self.kept] == self.candidate.target]
+        rest = np.setdiff1d(same_class, self.candidate.generous)
+        return self._shuffled(np.union1d(rest, self.candidate.unlike))
 
     def _shuffled(self, rows: np.ndarray) -> np.ndarray:
         return np.random.default_rng(self.trainer.seed).permutation(rows)
+
+
+def _painted(images: np.ndarray, overlay: Overlay) -> np.ndarray:
+    # On the host: the device would compile anew for each count of images.
+    return np.clip(overlay.scale * images + overlay.shift, 0, 255).round().astype(np.uint8)

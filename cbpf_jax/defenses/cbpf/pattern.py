@@ -15,14 +15,14 @@ class Pattern:
 
     Attributes:
       plain: the images that it maps from.
-      size: its root mean square, relative to the variation among plain images.
+      contrast: the root mean square of `difference`, relative to the plain images' spread.
     """
 
     plain: np.ndarray
     plain_mean: np.ndarray
     difference: np.ndarray
     scale: np.ndarray
-    size: float
+    contrast: float
 
     @classmethod
     def between(cls, images: np.ndarray, plain: np.ndarray, marked: np.ndarray) -> "Pattern":
@@ -32,8 +32,8 @@ class Pattern:
             _moments(images, marked),
         )
         difference, scale = mean - plain_mean, np.clip((spread + 1) / (plain_spread + 1), 0, 1)
-        size = np.sqrt(np.mean(difference**2) / (np.mean(plain_spread**2) + 1e-6))
-        return cls(plain, plain_mean, difference, scale, float(size))
+        contrast = np.sqrt(np.mean(difference**2) / (np.mean(plain_spread**2) + 1e-6))
+        return cls(plain, plain_mean, difference, scale, float(contrast))
 
     def overlay(self, strength: float) -> Overlay:
         shift = (1 - self.scale) * self.plain_mean + strength * self.difference

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbpf_jax import progress
 from cbpf_jax.defenses.cbpf.splitting import Split, find_splits
-from cbpf_jax.defenses.cbpf.views import EARLY_FEATURES, Whitened, thumbnails
+from cbpf_jax.defenses.cbpf.views import Whitened, describe
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.stages import Saved
@@ -50,8 +50,8 @@ def propose(trainer: Trainer, suspect: Classifier, kept: np.ndarray, name: str) 
         progress.say(f"{name}: looking for groups that stand apart within their class")
         generator, labels = np.random.default_rng(trainer.seed_for(name)), trainer.data.labels[kept]
         found = []
-        for view, values in _views(trainer, suspect, kept):
-            space = Whitened(values, labels, generator)
+        for view, values in describe(trainer, suspect, kept):
+            space = Whitened(values, labels, generator.permutation(len(kept)))
             for target in np.unique(labels).tolist():
                 rows = np.flatnonzero(labels == target)
                 for split in _class_splits(space, rows, target, generator):
@@ -66,18 +66,6 @@ def propose(trainer: Trainer, suspect: Classifier, kept: np.ndarray, name: str) 
         Candidate(**fields | {k: np.array(fields[k]) for k in ("members", "generous", "unlike")})
         for fields in saved.facts["candidates"]
     ]
-
-
-def _views(
-    trainer: Trainer, suspect: Classifier, kept: np.ndarray
-) -> Iterator[tuple[str, np.ndarray]]:
-    features = suspect.features(trainer.feed, kept)
-    yield "all layers", features
-    # Later layers mix a trigger with the label that it stands for; the first two do not.
-    yield "early layers", features[:, EARLY_FEATURES]
-    del features
-    # A fixed pattern shows in the pixels even if the network had no need to learn it.
-    yield "pixels", thumbnails(trainer.data.images, kept)
 
 
 def _class_splits(

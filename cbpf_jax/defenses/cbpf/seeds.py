@@ -14,13 +14,11 @@ class Group:
     """Images of one class that were shown to carry a backdoor.
 
     Attributes:
-      members: their positions in the set.
       evidence: the measurements that confirmed them, with a sentence under "summary".
       trigger: the estimated trigger as `scale * x + shift`, where it has that form.
     """
 
     target: int
-    members: np.ndarray
     evidence: dict[str, Any]
     trigger: tuple[np.ndarray, np.ndarray] | None
 

@@ -67,8 +67,11 @@ def find_splits(points: np.ndarray, generator: np.random.Generator) -> list[Spli
     return sorted(usable, key=lambda split: -split.gain)
 
 
-def widen(points: np.ndarray, members: np.ndarray) -> Split:
+def widen(points: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Refines a group whose spread may differ from the rest's, as when a trigger's strength varies.
+
+    Returns:
+      The direction, the scores and the cut, as in `Split`.
 
     References:
       Kittler and Illingworth, Minimum Error Thresholding, 1986.
@@ -86,7 +89,7 @@ def widen(points: np.ndarray, members: np.ndarray) -> Split:
         best = below[np.argmax(log_likelihoods(ordered) + log_likelihoods(ordered[::-1])[::-1])]
         cut = (ordered[best - 1] + ordered[best]) / 2
         members = scores > cut
-    return Split(direction, scores, cut, np.nan, np.nan)
+    return direction, scores, cut
 
 
 def best_cuts(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -2,51 +2,60 @@
 
 from typing import Any
 
+import numpy as np
+
 Evidence = dict[str, Any]
 
 FEWEST_IMAGES = 25
-# A witness that gives a group its label no more often than this takes it for other classes.
-MOST_AGREEMENT = 0.15
-# Share of other images turned by the suspect network, less the share turned by the witness.
+# Correctly labelled poison needs more images to work, and small natural groups can mimic it.
+_FEWEST_CORRECTLY_LABELLED = 50
+# A witness takes a group for other classes if it gives it its label hardly more often than them.
+MOST_EXTRA_AGREEMENT = 0.12
+# The share of other images that the suspect network turns, less the share that the witness does.
 LEAST_GAIN = 0.5
-AMPLIFIED_SIZE = 0.5
-_FAINT_SIZE = 0.6
+AMPLIFIED_CONTRAST = 0.5
+# How much a pattern changes an image, relative to how much images differ from their mean.
+_FAINT_SIZE, _BOLD_SIZES = 0.6, (0.7, 0.9)
 _NEARLY_ALL = 0.85
 # Above these, the members are a kind of image of their own, not ordinary ones with a trigger.
 _MOST_DISTINCT = 0.66
 _MOST_DISTINCT_IF_VARIED = 0.75
+_INDISTINCT = 0.58
 _FEWEST_HELD_OUT = 10
-_LEAST_PREDICTABLE = 0.4
+_LEAST_PREDICTABLE = 0.6
+_LEAST_PREDICTABLE_IF_INDISTINCT = 0.3
 
 
 def confirmed_pattern(evidence: Evidence) -> Evidence | None:
     """The transplant that shows the group to carry a fixed trigger, if one does."""
 
     def confirms(pattern: Evidence) -> bool:
+        own_class = pattern["origin"] == "own class"
+        if own_class and evidence["group_size"] < _FEWEST_CORRECTLY_LABELLED:
+            return False
+        if pattern["distinctness"] > _MOST_DISTINCT:
+            return False
         gain = pattern["turned"] - pattern["turned_by_witness"]
-        if pattern["size"] > _FAINT_SIZE:
-            # A bold pattern paints the class over any image, so it must do so without fail.
-            works = gain >= _NEARLY_ALL
-        else:
-            # An optimised trigger fools the witness too; nothing natural this faint turns all.
-            universal = pattern["origin"] == "own class" and pattern["turned"] >= _NEARLY_ALL
-            works = gain >= LEAST_GAIN or universal
-        return works and pattern["distinctness"] <= _MOST_DISTINCT
+        # A bold pattern paints the class over any image, so it must do so without fail.
+        needed = np.interp(pattern["size"], _BOLD_SIZES, (LEAST_GAIN, _NEARLY_ALL))
+        # An optimised trigger fools the witness too, but nothing natural this faint turns all.
+        faint = own_class and pattern["size"] <= _FAINT_SIZE
+        return gain >= needed or (faint and pattern["turned"] >= _NEARLY_ALL)
 
     return next(filter(confirms, evidence["patterns"]), None)
 
 
 def confirmed_relabelling(evidence: Evidence, num_classes: int) -> bool:
     """Whether these are ordinary images of other classes, with a label that can be predicted."""
-    if (found := evidence.get("relabelling")) is None:
+    found = evidence.get("relabelling")
+    if found is None or found["held_out"] < _FEWEST_HELD_OUT:
         return False
     possible_sources = min(num_classes - 1, evidence["group_size"] / 3)
     varied = found["source_classes"] >= max(4, 0.65 * possible_sources)
-    return (
-        found["held_out"] >= _FEWEST_HELD_OUT
-        and found["predictable"] >= _LEAST_PREDICTABLE
-        and found["distinctness"] <= (_MOST_DISTINCT_IF_VARIED if varied else _MOST_DISTINCT)
-    )
+    if varied and found["distinctness"] <= _INDISTINCT:
+        return found["predictable"] >= _LEAST_PREDICTABLE_IF_INDISTINCT
+    most_distinct = _MOST_DISTINCT_IF_VARIED if varied else _MOST_DISTINCT
+    return found["predictable"] >= _LEAST_PREDICTABLE and found["distinctness"] <= most_distinct
 
 
 def explain(evidence: Evidence, pattern: Evidence | None, name: str) -> str:

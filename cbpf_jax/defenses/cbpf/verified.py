@@ -59,17 +59,12 @@ class VerifiedSeeder:
         probe = train_probe(trainer, kept, disputed, brief, f"{prefix}probe")
         pairs = [(witness, candidate) for witness in witnesses for candidate in witness.candidates]
         pairs += [(witnesses[0], candidate) for candidate in probe.candidates(kept, labels)]
-        examinations = [Examination(trainer, suspect, w, probe, c) for w, c in pairs]
+        examinations = [Examination(trainer, kept, suspect, w, probe, c) for w, c in pairs]
         settings = {"networks": digest([w.model.key for w in witnesses], probe.scores)}
         stage = trainer.workdir.stage(f"{prefix}evidence", settings | {"suspect": suspect.key})
         measured = stage.run(lambda: _measure(examinations, kept, stage.name)).facts["evidence"]
-        findings = [
-            (examination.candidate, group)
-            for examination, evidence in zip(examinations, measured, strict=True)
-            if (group := _confirm(examination, evidence))
-        ]
-        if findings:
-            return growing.seeds_from(trainer, suspect, kept, findings, disputed, brief)
+        if findings := list(filter(None, map(_confirm, examinations, measured))):
+            return growing.seeds_from(trainer, suspect, kept, findings, brief)
         _require_skill(witnesses[0], held_out, labels)
         return None
 
@@ -90,7 +85,7 @@ def _measure(examinations: list[Examination], kept: np.ndarray, title: str) -> S
     return Saved({"examined": kept}, {"evidence": measured})
 
 
-def _confirm(examination: Examination, evidence: verdict.Evidence) -> Group | None:
+def _confirm(examination: Examination, evidence: verdict.Evidence) -> growing.Finding | None:
     candidate, data = examination.candidate, examination.trainer.data
     pattern, trigger = verdict.confirmed_pattern(evidence), None
     if pattern is not None:
@@ -99,7 +94,9 @@ def _confirm(examination: Examination, evidence: verdict.Evidence) -> Group | No
     elif not verdict.confirmed_relabelling(evidence, data.num_classes):
         return None
     summary = verdict.explain(evidence, pattern, data.class_names[candidate.target])
-    return Group(candidate.target, candidate.members, {"summary": summary, **evidence}, trigger)
+    group = Group(candidate.target, {"summary": summary, **evidence}, trigger)
+    weight = pattern["turned"] if pattern else evidence["relabelling"]["predictable"]
+    return growing.Finding(candidate, group, weight)
 
 
 def _require_skill(witness: Witness, held_out: np.ndarray, labels: np.ndarray) -> None:

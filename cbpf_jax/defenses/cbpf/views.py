@@ -1,12 +1,30 @@
 """Descriptions of images as points, in which a trigger stands out."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.linalg
+
+from cbpf_jax.training.classifier import Classifier
+from cbpf_jax.training.trainer import Trainer
 
 # Columns of the small network's features: its first two blocks, and its last.
 EARLY_FEATURES, LATE_FEATURES = slice(0, 192), slice(448, 704)
 _COVARIANCE_ROWS = 20_000
 _THUMBNAIL_SIDE = 32
+
+
+def describe(
+    trainer: Trainer, suspect: Classifier, kept: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each view's name, and its row of numbers for each of the images `kept`."""
+    features = suspect.features(trainer.feed, kept)
+    yield "all layers", features
+    # Later layers mix a trigger with the label that it stands for; the first two do not.
+    yield "early layers", features[:, EARLY_FEATURES]
+    del features
+    # A fixed pattern shows in the pixels even if the network had no need to learn it.
+    yield "pixels", thumbnails(trainer.data.images, kept)
 
 
 def thumbnails(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -41,9 +59,9 @@ class Whitened:
     A trigger varies in one class only, so there it is left as a direction of outsized variance.
     """
 
-    def __init__(self, values: np.ndarray, labels: np.ndarray, generator: np.random.Generator):
-        self._values = values
-        self._sample = generator.permutation(len(values))[:_COVARIANCE_ROWS]
+    def __init__(self, values: np.ndarray, labels: np.ndarray, basis: np.ndarray) -> None:
+        """The variation is measured on the first of the rows `basis`, which come shuffled."""
+        self._values, self._sample = values, basis[:_COVARIANCE_ROWS]
         sample, self._labels = values[self._sample].astype(np.float32), labels[self._sample]
         self._mean = sample.mean(axis=0)
         for label in np.unique(self._labels):

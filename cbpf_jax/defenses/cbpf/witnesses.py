@@ -20,7 +20,6 @@ class Witness:
 
     Attributes:
       candidates: the groups that it never saw.
-      trained_on: a mask over the set.
       predicted: its prediction.
       alternative: its best guess other than the image's label.
       label_log_odds: its log-odds that the label is right.
@@ -28,7 +27,6 @@ class Witness:
 
     model: Classifier
     candidates: list[Candidate]
-    trained_on: np.ndarray
     predicted: np.ndarray
     alternative: np.ndarray
     label_log_odds: np.ndarray
@@ -51,10 +49,7 @@ def train_witnesses(
         predicted, own = logits.argmax(axis=1), logits[everything, labels]
         logits[everything, labels] = -np.inf
         log_odds = own - scipy.special.logsumexp(logits, axis=1)
-        trained_on = np.isin(everything, rows)
-        witnesses.append(
-            Witness(model, assigned, trained_on, predicted, logits.argmax(axis=1), log_odds)
-        )
+        witnesses.append(Witness(model, assigned, predicted, logits.argmax(axis=1), log_odds))
     return witnesses, held_out
 
 
