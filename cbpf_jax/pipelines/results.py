@@ -1,10 +1,11 @@
 """Writes the result files of any job that filters a set."""
 
-import dataclasses
+import collections
 import hashlib
 import importlib.metadata
 import json
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import scipy.special
 
 from cbpf_jax import atomic, parallel, progress
+from cbpf_jax.data import LeftOut
 from cbpf_jax.defenses.cbpf.filtering import Outcome
 from cbpf_jax.report import figures, page
 from cbpf_jax.training.trainer import Trainer
@@ -20,7 +22,7 @@ from cbpf_jax.workdir.samples import write_samples
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-_MOST_LEFT_OUT = 200
+_MOST_CAUSES, _MOST_EXAMPLES = 50, 20
 
 
 def statuses(outcome: Outcome) -> np.ndarray:
@@ -51,7 +53,6 @@ def write(
         name: np.bincount(data.labels[status == name], minlength=data.num_classes).tolist()
         for name in ("keep", "poisoned", "unjudged")
     }
-    unreadable_first = sorted(data.left_out, key=lambda item: item.status != "unreadable")
     summary = {
         "format_version": FORMAT_VERSION,
         "verdict": outcome.verdict,
@@ -71,7 +72,7 @@ def write(
             {"name": name, **{key: column[index] for key, column in per_class.items()}}
             for index, name in enumerate(data.class_names)
         ],
-        "left_out": [dataclasses.asdict(item) for item in unreadable_first[:_MOST_LEFT_OUT]],
+        "left_out": _by_cause(data.left_out),
         "data": {"fingerprint": data.fingerprint, "image_shape": data.images.shape[1:]},
         "config": config,
         "versions": {
@@ -92,6 +93,16 @@ def write(
     atomic.write_text(workdir.path / "summary.json", json.dumps(summary, indent=1, allow_nan=False))
     atomic.write_text(workdir.path / "report.html", page.render(workdir.path))
     return summary
+
+
+def _by_cause(left_out: Sequence[LeftOut]) -> list[dict[str, Any]]:
+    ids = collections.defaultdict(list)
+    for item in sorted(left_out, key=lambda item: item.status != "unreadable"):
+        ids[item.status, item.reason].append(item.id)
+    return [
+        {"status": status, "reason": reason, "count": len(found), "ids": found[:_MOST_EXAMPLES]}
+        for (status, reason), found in list(ids.items())[:_MOST_CAUSES]
+    ]
 
 
 def _protect_edits(workdir: Workdir) -> None:

@@ -77,7 +77,7 @@ class Classifier:
         if not len(rows):
             return np.empty((0, len(self.class_names)), np.float32)
         per_device = _PIXELS_PER_BATCH // (self.image_shape[0] * self.image_shape[1])
-        per_device = max(per_device, 16) * (8 if parallel.on_accelerator() else 1)
+        per_device = int(np.clip(per_device, 16, 128)) * (4 if parallel.on_accelerator() else 1)
         size = per_device * parallel.device_count()
         forward = _compile_forward(self.model, self.stamps)
         edit = parallel.replicate(edit)

@@ -46,8 +46,10 @@ class Examination:
             return evidence
         by_mistake = np.mean(self.witness.predicted[self._outsiders] == target)
         relabelled = agreement <= by_mistake + verdict.MOST_EXTRA_AGREEMENT
-        elsewhere = ("any other class", "the classes they resemble") if relabelled else ()
-        for origin in (*elsewhere, "own class"):
+        origins = ["any other class", "the classes they resemble"] if relabelled else []
+        if len(members) >= verdict.FEWEST_CORRECTLY_LABELLED:
+            origins.append("own class")
+        for origin in origins:
             evidence["patterns"] += self._transplants(origin)
         if relabelled:
             evidence["relabelling"] = self._relabelling()
@@ -74,14 +76,16 @@ class Examination:
                 continue
             pixels = self.trainer.data.images[carriers[:64]].astype(np.float32)
             change = np.mean((_painted(pixels, overlay) - pixels) ** 2)
-            yield {
+            found = {
                 "origin": origin,
                 "strength": strength,
                 "size": float(np.sqrt(change / (pixels.var(axis=0).mean() + 1e-6))),
                 "turned": turned,
                 "turned_by_witness": self._share_turned(self.witness.model, carriers, overlay),
-                "distinctness": self._distinctness(pattern.plain, pattern.overlay(1.0)),
             }
+            if verdict.pattern_works(found):
+                found["distinctness"] = self._distinctness(pattern.plain, pattern.overlay(1.0))
+            yield found
 
     def _relabelling(self) -> dict[str, Any]:
         tested, labels = self._members, self.trainer.data.labels

@@ -8,7 +8,7 @@ Evidence = dict[str, Any]
 
 FEWEST_IMAGES = 25
 # Correctly labelled poison needs more images to work, and small natural groups can mimic it.
-_FEWEST_CORRECTLY_LABELLED = 50
+FEWEST_CORRECTLY_LABELLED = 50
 # A witness takes a group for other classes if it gives it its label hardly more often than them.
 MOST_EXTRA_AGREEMENT = 0.12
 # The share of other images that the suspect network turns, less the share that the witness does.
@@ -26,23 +26,20 @@ _LEAST_PREDICTABLE = 0.6
 _LEAST_PREDICTABLE_IF_INDISTINCT = 0.3
 
 
+def pattern_works(pattern: Evidence) -> bool:
+    """Whether a transplanted pattern changes predictions as a trigger does."""
+    # A bold pattern paints the class over any image, so it must do so without fail.
+    needed = np.interp(pattern["size"], _BOLD_SIZES, (LEAST_GAIN, _NEARLY_ALL))
+    # An optimised trigger fools the witness too, but nothing natural this faint turns all.
+    faint = pattern["origin"] == "own class" and pattern["size"] <= _FAINT_SIZE
+    gain = pattern["turned"] - pattern["turned_by_witness"]
+    return gain >= needed or (faint and pattern["turned"] >= _NEARLY_ALL)
+
+
 def confirmed_pattern(evidence: Evidence) -> Evidence | None:
-    """The transplant that shows the group to carry a fixed trigger, if one does."""
-
-    def confirms(pattern: Evidence) -> bool:
-        own_class = pattern["origin"] == "own class"
-        if own_class and evidence["group_size"] < _FEWEST_CORRECTLY_LABELLED:
-            return False
-        if pattern["distinctness"] > _MOST_DISTINCT:
-            return False
-        gain = pattern["turned"] - pattern["turned_by_witness"]
-        # A bold pattern paints the class over any image, so it must do so without fail.
-        needed = np.interp(pattern["size"], _BOLD_SIZES, (LEAST_GAIN, _NEARLY_ALL))
-        # An optimised trigger fools the witness too, but nothing natural this faint turns all.
-        faint = own_class and pattern["size"] <= _FAINT_SIZE
-        return gain >= needed or (faint and pattern["turned"] >= _NEARLY_ALL)
-
-    return next(filter(confirms, evidence["patterns"]), None)
+    """The transplant that shows the group to be ordinary images with a fixed trigger, if any."""
+    working = filter(pattern_works, evidence["patterns"])
+    return next((each for each in working if each["distinctness"] <= _MOST_DISTINCT), None)
 
 
 def confirmed_relabelling(evidence: Evidence, num_classes: int) -> bool:

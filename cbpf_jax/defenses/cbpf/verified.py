@@ -5,6 +5,7 @@ import math
 from typing import ClassVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cbpf_jax import parallel, progress
 from cbpf_jax.defenses.cbpf import growing, proposal, verdict
@@ -77,7 +78,8 @@ class VerifiedSeeder:
 
 def _measure(examinations: list[Examination], kept: np.ndarray, title: str) -> Saved:
     measured = []
-    with progress.Progress(title, len(examinations), unit="group") as bar:
+    # Between the small products here, idle BLAS threads would spin on the network's cores.
+    with threadpool_limits(1), progress.Progress(title, len(examinations), unit="group") as bar:
         for examination in examinations:
             # A copy, so that what it caches is freed before the next.
             measured.append(dataclasses.replace(examination).measure())
