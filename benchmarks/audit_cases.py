@@ -100,6 +100,8 @@ CASES = [
     poisoned("tact", 0.01, 2),
     poisoned("adaptive_blend", 0.01, 1),
     poisoned("adaptive_patch", 0.01, 4),
+    poisoned("adaptive_blend", 0.003, 8),
+    poisoned("adaptive_patch", 0.003, 6),
     poisoned("optimised", 0.005, 2),
     poisoned("watermark", 0.01, 7),
     poisoned("sticker", 0.01, 3),

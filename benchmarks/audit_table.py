@@ -3,7 +3,8 @@
     python benchmarks/audit_table.py --cifar10 PATH --fashion PATH --gtsrb PATH --imagenette PATH
 
 Cases whose data set is not given are left out. Several copies of the command can run at once:
-each takes the next case that is free.
+each takes the next case that is free. A finished case is never run again: use a new --workdir
+after changing the data or the code.
 """
 
 import argparse
@@ -28,6 +29,8 @@ from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.directory import Busy, Workdir
 
 SOURCES = sorted({case.source for case in CASES})
+# Of the undefended, defended and clean-data models.
+EPOCHS = 8.0
 
 
 def run_case(case, path, workdir, options):
@@ -43,9 +46,9 @@ def run_case(case, path, workdir, options):
     backdoors = catalogue.build(case.attack, Trainer(clean, workdir, case.seed))
     data, roles = poisoning.plant(clean, backdoors, workdir, case.seed)
     # A mirrored traffic sign is another sign.
-    recipe = Recipe(epochs=options.epochs, augment=case.source != "gtsrb")
+    recipe = Recipe(epochs=EPOCHS, augment=case.source != "gtsrb")
     if len(data) < 20_000:
-        recipe = dataclasses.replace(recipe, epochs=2 * options.epochs, batch_size=64)
+        recipe = dataclasses.replace(recipe, epochs=2 * EPOCHS, batch_size=64)
     trainer = Trainer(data, workdir, case.seed)
     outcome, scores = experiment.measure(trainer, roles, test, backdoors, VerifiedSeeder(), recipe)
     if clean.fingerprint not in options.references:
@@ -66,7 +69,8 @@ def table(results):
     lines = ["| Case | Verdict | Removed | TPR | FPR | ASR | Accuracy |", "| --- " * 7 + "|"]
     for name, result in results.items():
         scores = result["filter"]
-        cells = [name, result["verdict"], scores["removed"], figures(result, "tpr", ["filter"])]
+        verdict = result["verdict"] + f", {result['unjudged']} unjudged" * bool(result["unjudged"])
+        cells = [name, verdict, scores["removed"], figures(result, "tpr", ["filter"])]
         cells.append(f"{scores['fpr']:.3f}")
         cells += [
             figures(result, key, models if scores["planted"] else [""])
@@ -82,7 +86,6 @@ def main():
         parser.add_argument(f"--{source}", help="a source with train and test splits")
     parser.add_argument("--workdir", type=Path, default=Path("runs/audit_table"))
     parser.add_argument("--cases", default="", help="a regular expression for the names to run")
-    parser.add_argument("--epochs", type=float, default=8, help="of the models that are scored")
     options = parser.parse_args(namespace=argparse.Namespace(references={}))
     runtime.tune()
     files = {case.name: options.workdir / case.name / "result.json" for case in CASES}
@@ -97,6 +100,7 @@ def main():
                 scores |= {
                     "verdict": outcome.verdict,
                     "caveat": outcome.caveat,
+                    "unjudged": int(outcome.unjudged.sum()),
                     "groups": [group.evidence for group in outcome.groups],
                     "seed": case.seed,
                     "device": parallel.describe_devices()[0],

@@ -94,7 +94,9 @@ def _run_job(arguments: Sequence[str]) -> int:
         for key in overridden:
             require(not key.startswith(f"{section}."), f"--config.{key} has no effect {cause}")
     name = re.sub(r"\.py(:|$)", "_", Path(known.config).name).rstrip("_")
-    workdir = Path(known.workdir or Path("runs", name + pipeline.workdir_suffix(config)))
+    workdir = Path(
+        known.workdir or Path("runs", name + pipeline.workdir_suffix(config))
+    ).expanduser()
     code, lines, next_command = pipeline.describe(pipeline.run(config, workdir), workdir)
     print(*lines, f"Next: {shlex.join(next_command)}", sep="\n")
     return code

@@ -43,7 +43,7 @@ class StagesTest(parameterized.TestCase):
         ([None], "no_evidence", "kkkkku"),
         ([Inconclusive("why")], "inconclusive", "uuuuuu"),
         (["found", None], "backdoor_found", "pkkkku"),
-        (["found", Inconclusive("why")], "backdoor_found", "pukkku"),
+        (["found", Inconclusive("why")], "backdoor_found", "puuuuu"),
         (["found", "found"], "backdoor_found", "pukkku"),
     )
     def test_nothing_is_kept_unless_a_round_passes_it(self, answers, verdict, statuses):

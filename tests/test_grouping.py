@@ -75,7 +75,11 @@ class GroupingTest(parameterized.TestCase):
         large, small, same, other = group(30, 100), group(0, 20), group(1, 21), group(20, 60)
         assigned = witnesses.assign([large, small, same, other], np.array([100]))
         ids = [[id(candidate) for candidate in share] for share in assigned]
-        self.assertEqual(ids, [[id(small), id(same)], [id(large)]])
+        self.assertEqual(ids, [[id(small), id(same)], [id(large)], [id(other)]])
+
+    def test_both_sides_of_an_even_split_get_a_witness(self):
+        assigned = witnesses.assign([group(0, 52), group(48, 100)], np.array([100]))
+        self.assertEqual([len(share) for share in assigned], [0, 1, 1])
 
     def test_repeats_and_the_real_half_are_not_seeds(self):
         real = growing.Finding(group(0, 600, unlike=(700, 1000)), "real", 0.6)

@@ -23,7 +23,7 @@ def plant(name, seed=0, **options):
 class PoisoningTest(parameterized.TestCase):
     @parameterized.parameters(sorted(set(catalogue.ATTACKS) - {"custom", "optimised"}))
     def test_exactly_the_chosen_images_change(self, name):
-        data, roles = plant(name, rate=0.03, target=2)
+        data, roles = plant(name, rate=0.03, target=0 if name == "all_to_all" else 2)
         self.assertEqual((roles == POISON).sum(), 30)
         np.testing.assert_array_equal((data.images != IMAGES).any(axis=(1, 2, 3)), roles != CLEAN)
         relabelled = (roles == POISON) & (name not in ("sig", "refool"))
@@ -55,6 +55,7 @@ class PoisoningTest(parameterized.TestCase):
         ("sig", {"rate": 0.2}, "from 1 to 100"),
         ("badnets", {"target": 10}, "under 10"),
         ("badnets", {"levels": 4}, "levels does not apply"),
+        ("all_to_all", {"target": 1}, "target does not apply"),
         ("none", {"rate": 0.1}, "rate does not apply"),
         ("badnets", {"size": 13}, "does not fit"),
         ("blend", {"picture": "absent.png"}, "cannot read"),

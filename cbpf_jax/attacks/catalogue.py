@@ -157,7 +157,8 @@ ATTACKS: dict[str, Callable[..., Backdoor]] = {
 def resolve(options: AttackOptions) -> list[tuple[str, dict[str, Any]]]:
     """Each attack that `options` names, with the settings it takes. None may be left over."""
     given = {k: v for k, v in dataclasses.asdict(options).items() if v is not None}
-    unused = set(given) - {"name", "target"}
+    has_no_target = options.name in ("none", "all_to_all") and options.target != 0
+    unused = set(given) - ({"name"} if has_no_target else {"name", "target"})
     resolved = []
     for name in [] if options.name == "none" else options.name.split("+"):
         require_choice("attack.name", name, [*ATTACKS, *["none"] * ("+" not in options.name)])

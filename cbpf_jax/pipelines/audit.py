@@ -52,9 +52,14 @@ def examine(
         workdir.begin({**recorded, "fingerprint": data.fingerprint})
         trainer = Trainer(data, workdir, config.seed)
         outcome = filter_poison(trainer, seeder)
+        # The verdict is written first, so that it does not wait for the last stage or fail with it.
+        summary = results.write(trainer, outcome, recorded, {})
         if config.retrain and outcome.kept.any():
             trainer.train("defended", trainer.rows(np.flatnonzero(outcome.kept)), recipe)
-        return results.write(trainer, outcome, recorded, {}), data, outcome
+            summary = results.write(trainer, outcome, recorded, {})
+        else:
+            workdir.retire("defended")
+        return summary, data, outcome
 
 
 def unused_sections(config: ConfigDict) -> dict[str, str]:

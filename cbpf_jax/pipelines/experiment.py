@@ -78,6 +78,7 @@ def measure(
 
     def train_and_score(name: str, chosen: np.ndarray) -> dict[str, Any] | None:
         if not chosen.any():
+            trainer.workdir.retire(name)
             return None
         model = trainer.train(name, trainer.rows(np.flatnonzero(chosen)), recipe)
         return scoring.score_model(model, test, backdoors)
@@ -86,8 +87,9 @@ def measure(
     outcome = filter_poison(trainer, seeder)
     seed = np.unique(outcome.seeds[0].poison) if outcome.seeds else np.empty(0, int)
     purity = scoring.percent(roles[seed] == poisoning.POISON)
+    details = {"seed_purity": purity, "unjudged": int(outcome.unjudged.sum())}
     return outcome, {
-        "filter": {**scoring.score_filter(outcome.flagged, roles), "seed_purity": purity},
+        "filter": scoring.score_filter(outcome.flagged, roles) | details,
         "undefended": undefended,
         "defended": train_and_score("defended", outcome.kept),
     }

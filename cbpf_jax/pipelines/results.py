@@ -40,13 +40,14 @@ def write(
     """Writes every result file and returns the summary, of which `extra` becomes a part."""
     data, workdir, status = trainer.data, trainer.workdir, statuses(outcome)
     _protect_edits(workdir)
+    numbers = outcome.group_numbers
     reasons = np.where(outcome.flagged, "sorted as poison by the composite model", outcome.doubts)
     counts = write_samples(
         workdir.path,
         data,
         status=status.tolist(),
         score=scores(outcome),
-        group=outcome.group_numbers,
+        group=numbers,
         reason=reasons.tolist(),
     )
     per_class = {
@@ -62,10 +63,10 @@ def write(
             {
                 "target": data.class_names[group.target],
                 "target_index": group.target,
-                "size": per_class["poisoned"][group.target],
+                "size": int(np.sum(numbers == number)),
                 "evidence": group.evidence,
             }
-            for group in outcome.groups
+            for number, group in enumerate(outcome.groups)
         ],
         **extra,
         "classes": [

@@ -18,8 +18,12 @@ def choose(data: ImageSet, outcome: Outcome) -> dict[str, np.ndarray]:
     """Arrays named `<panel>/<part>`: a panel per group, or one for a seeder that names none."""
     groups = outcome.groups[:MOST_PANELS]
     scored = np.isfinite(outcome.log_odds)
-    scopes = [scored & (data.labels == group.target) for group in groups]
-    scopes = scopes or [scored] * bool(scored.any())
+    numbers = outcome.group_numbers
+    scopes = [
+        (data.labels == group.target) & np.isin(numbers, (number, -1))
+        for number, group in enumerate(groups)
+    ]
+    scopes = [scope & scored for scope in scopes] or [scored] * bool(scored.any())
     side = int(math.sqrt(_PIXEL_BYTES / (3 * (4 * _PER_STRIP + 3) * max(len(scopes), 1))))
     figures: dict[str, np.ndarray] = {}
     for panel, scope in enumerate(scopes):
@@ -49,7 +53,7 @@ def _spread(rows: np.ndarray) -> np.ndarray:
 
 
 def _histogram(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low, high = min(log_odds.min(), -1), max(log_odds.max(), 1)
+    low, high = log_odds.min(initial=-1), log_odds.max(initial=1)
     # The cut, at zero, is the edge of a bin.
     width = (high - low) / 48
     return np.histogram(log_odds, width * np.arange(low // width, high // width + 2))

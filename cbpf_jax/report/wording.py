@@ -15,7 +15,7 @@ def verdict_sentence(summary: Summary) -> str:
         return f"Inconclusive: {caveat}."
     if summary["verdict"] == "no_evidence":
         return f"No evidence of a backdoor in {examined:,} images."
-    names = [repr(group["target"]) for group in summary["groups"]]
+    names = list(dict.fromkeys(repr(group["target"]) for group in summary["groups"]))
     targets = ", ".join(names) if len(names) <= 3 else f"{len(names)} classes"
     found = f"Backdoor found: {counts['poisoned']:,} images labelled {targets} are poisoned."
     return f"{found} The check of the rest did not finish: {caveat}." if caveat else found

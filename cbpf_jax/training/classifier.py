@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,6 +22,7 @@ from cbpf_jax.workdir.stages import FINAL, Saved, read_checkpoint
 # A pytree that maps a batch and a key to an edited batch: a trigger, for one.
 Edit = Callable[[jax.Array, jax.Array], jax.Array]
 _PIXELS_PER_BATCH = 128 * 32 * 32
+_ROWS_PER_CHUNK = 2**14
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +69,14 @@ class Classifier:
     def logits(self, feed: Feed, rows: np.ndarray, edit: Edit | None = None) -> np.ndarray:
         """One row of logits for each of `rows`, after the edit if there is one."""
         return self._outputs(0, feed, rows, edit)
+
+    def logits_in_chunks(
+        self, feed: Feed, rows: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Rows and their logits, a part at a time: with many classes they take gigabytes."""
+        for start in range(0, len(rows), _ROWS_PER_CHUNK):
+            chunk = rows[start : start + _ROWS_PER_CHUNK]
+            yield chunk, self.logits(feed, chunk)
 
     def features(self, feed: Feed, rows: np.ndarray, edit: Edit | None = None) -> np.ndarray:
         """Block by block, the spatial maxima and then the means of its channels, as float16."""

@@ -68,6 +68,11 @@ class Workdir:
         self._stages[name] = Stage(path, settings)
         return self._stages[name]
 
+    def retire(self, name: str) -> None:
+        """Moves away a stage that this run does not make, so that no one takes it for current."""
+        if (path := self.path / "stages" / name).exists():
+            progress.say(f"{name}: not part of this run; moved to {self.set_aside(path)}")
+
     def set_aside(self, path: Path) -> Path:
         """Moves a file or folder, if it exists, under `superseded`, and returns its new place."""
         if self._superseded is None:

@@ -13,7 +13,7 @@ _STEPS_PER_POINT = 16
 
 
 class ScalarLog:
-    """Writes as training goes. TensorBoard's own file writer would import TensorFlow if it could."""
+    """Writes as training goes. TensorBoard's file writer would import TensorFlow if it could."""
 
     def __init__(self, directory: Path, first_step: int) -> None:
         directory.mkdir(exist_ok=True)

@@ -20,7 +20,6 @@ class Outcome:
       caveat: what kept the filter from finishing, if anything did.
     """
 
-    labels: np.ndarray
     log_odds: np.ndarray
     doubts: np.ndarray
     seeds: list[Seeds] = dataclasses.field(default_factory=list)
@@ -46,24 +45,23 @@ class Outcome:
 
     @property
     def groups(self) -> list[Group]:
-        """One per target class: the first that was confirmed there."""
-        first: dict[int, Group] = {}
-        for group in (group for seeds in self.seeds for group in seeds.groups):
-            first.setdefault(group.target, group)
-        return list(first.values())
+        return [group for seeds in self.seeds for group in seeds.groups]
 
     @property
     def group_numbers(self) -> np.ndarray:
         """Each flagged image's position in `groups`; -1 for any other image."""
-        by_class = np.full(self.labels.max() + 1, -1)
-        by_class[[group.target for group in self.groups]] = np.arange(len(self.groups))
-        return np.where(self.flagged, by_class[self.labels], -1)
+        numbers, earlier = np.full(len(self.log_odds), -1), 0
+        for seeds in self.seeds:
+            if seeds.groups:
+                numbers[seeds.suspects] = earlier + seeds.nearest_group
+                earlier += len(seeds.groups)
+        return np.where(self.flagged, numbers, -1)
 
 
 def filter_poison(trainer: Trainer, seeder: Seeder) -> Outcome:
     """Sorts the trainer's images into poison, clean and unjudged."""
     labels = trainer.data.labels
-    outcome = Outcome(labels, np.full(len(labels), -np.inf), np.full(len(labels), "", object))
+    outcome = Outcome(np.full(len(labels), -np.inf), np.full(len(labels), "", object))
     small = np.bincount(labels)[labels] < seeder.smallest_class
     outcome.doubts[small] = f"its class has fewer than {seeder.smallest_class} images"
     for number in range(1, seeder.rounds + 1):
@@ -71,7 +69,7 @@ def filter_poison(trainer: Trainer, seeder: Seeder) -> Outcome:
         try:
             seeds = seeder(trainer, kept, prefix)
         except Inconclusive as cause:
-            _leave_in_doubt(outcome, str(cause))
+            outcome.doubts[kept] = outcome.caveat = str(cause)
             return outcome
         if seeds is None:
             return outcome
@@ -79,11 +77,6 @@ def filter_poison(trainer: Trainer, seeder: Seeder) -> Outcome:
         log_odds = composite.poison_log_odds(trainer, kept, seeds, f"{prefix}composite")
         outcome.log_odds[seeds.suspects] = log_odds
     if seeder.rounds > 1:
-        _leave_in_doubt(outcome, f"poison was still being found after {seeder.rounds} rounds")
+        outcome.caveat = f"poison was still being found after {seeder.rounds} rounds"
+        outcome.doubts[outcome.seeds[-1].suspects] = outcome.caveat
     return outcome
-
-
-def _leave_in_doubt(outcome: Outcome, cause: str) -> None:
-    outcome.caveat = cause
-    unchecked = outcome.seeds[-1].suspects if outcome.seeds else np.flatnonzero(outcome.kept)
-    outcome.doubts[unchecked] = cause

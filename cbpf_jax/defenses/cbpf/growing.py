@@ -51,15 +51,17 @@ def seeds_from(
     best = [
         _unchanged(candidate, kept[labels[kept] == candidate.target]) for candidate in candidates
     ]
-    for _, values in describe(trainer, suspect, kept):
-        space = Whitened(values, labels[kept], basis)
+    for view in describe(trainer, suspect, kept).values():
+        space = Whitened(view, labels[kept], basis)
         for index, candidate in enumerate(candidates):
             ranking = _widened(space, kept, labels[kept], candidate)
             if ranking and ranking.contrast > best[index].contrast:
                 best[index] = ranking
 
     log_odds, resembles = np.full(len(labels), -np.inf), np.zeros(len(labels), bool)
-    for ranking in best:
+    nearest_group = np.zeros(len(labels), int)
+    for number, ranking in enumerate(best):
+        nearest_group[ranking.rows[ranking.log_odds > log_odds[ranking.rows]]] = number
         log_odds[ranking.rows] = np.maximum(log_odds[ranking.rows], ranking.log_odds)
         resembles[np.setdiff1d(ranking.rows, ranking.unlike)] = True
     poison = np.flatnonzero(log_odds >= _SURE_LOG_ODDS)
@@ -80,6 +82,7 @@ def seeds_from(
         copies=True,
         prior=log_odds[suspects],
         groups=tuple(finding.group for finding in findings),
+        nearest_group=nearest_group[suspects],
     )
 
 
@@ -114,7 +117,8 @@ def _widened(
     inside = np.flatnonzero(labels == candidate.target)
     rows, points = kept[inside], space.points(inside)
     centre, members = points.mean(axis=0), np.isin(rows, candidate.members)
-    direction, scores, cut = splitting.widen(points - centre, members)
+    points -= centre
+    direction, scores, cut = splitting.widen(points, members)
     rest = scores[scores <= cut]
     middle = np.median(rest)
     deviation = 1.48 * np.median(np.abs(rest - middle)) + 1e-9

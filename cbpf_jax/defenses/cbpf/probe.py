@@ -16,7 +16,8 @@ from cbpf_jax.training.trainer import Trainer
 
 _HELD_OUT_SHARE = 0.3
 # The probe fires on an image that scores above all but this share of the other classes' images.
-FALSE_RATE = 0.005
+_FALSE_RATE = 0.005
+_MOST_CONTROLS = 8192
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +50,8 @@ def train_probe(
 ) -> Probe:
     """Teaches a network the labels of disputed images, and one extra class for all the others."""
     labels, ordinary_class = trainer.data.labels, trainer.data.num_classes
-    held_out = np.random.default_rng(trainer.seed_for(name)).random(len(labels)) < _HELD_OUT_SHARE
+    generator = np.random.default_rng(trainer.seed_for(name))
+    held_out = generator.random(len(labels)) < _HELD_OUT_SHARE
     seen = kept[~held_out[kept]]
     odd, ordinary = seen[disputed[seen]], seen[~disputed[seen]]
     scores = np.full(len(labels), -1.0)
@@ -57,9 +59,12 @@ def train_probe(
         return Probe(disputed, held_out, scores)
     images = np.concatenate([np.resize(odd, max(len(odd), len(ordinary) // 2)), ordinary])
     rows = Rows(images, np.where(disputed[images], labels[images], ordinary_class).astype(np.int32))
-    logits = trainer.train(name, rows, recipe, ("(ordinary)",)).logits(trainer.feed, kept)
+    model = trainer.train(name, rows, recipe, ("(ordinary)",))
+    for chunk, logits in model.logits_in_chunks(trainer.feed, kept):
+        scores[chunk] = logits[np.arange(len(chunk)), labels[chunk]] - logits[:, ordinary_class]
+    controls = generator.permutation(kept[held_out[kept]])[:_MOST_CONTROLS]
+    logits = model.logits(trainer.feed, controls)
     for target in np.unique(labels[kept]).tolist():
-        margin, inside = logits[:, target] - logits[:, ordinary_class], labels[kept] == target
-        controls = margin[~inside & held_out[kept]]
-        scores[kept[inside]] = margin[inside] - np.quantile(controls, 1 - FALSE_RATE)
+        margins = (logits[:, target] - logits[:, ordinary_class])[labels[controls] != target]
+        scores[labels == target] -= np.quantile(margins, 1 - _FALSE_RATE) if len(margins) else 0
     return Probe(disputed, held_out, scores)

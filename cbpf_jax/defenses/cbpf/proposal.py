@@ -50,12 +50,14 @@ def propose(trainer: Trainer, suspect: Classifier, kept: np.ndarray, name: str) 
         progress.say(f"{name}: looking for groups that stand apart within their class")
         generator, labels = np.random.default_rng(trainer.seed_for(name)), trainer.data.labels[kept]
         found = []
-        for view, values in describe(trainer, suspect, kept):
-            space = Whitened(values, labels, generator.permutation(len(kept)))
+        for view_name, view in describe(trainer, suspect, kept).items():
+            space = Whitened(view, labels, generator.permutation(len(kept)))
             for target in np.unique(labels).tolist():
                 rows = np.flatnonzero(labels == target)
                 for split in _class_splits(space, rows, target, generator):
-                    candidate = Candidate.above(split.cut, split.scores, kept[rows], target, view)
+                    candidate = Candidate.above(
+                        split.cut, split.scores, kept[rows], target, view_name
+                    )
                     found.append((split.gain, vars(candidate)))
         ranked = [fields for _, fields in sorted(found, key=lambda pair: -pair[0])]
         as_lists = [{k: np.asarray(v).tolist() for k, v in fields.items()} for fields in ranked]

@@ -32,6 +32,7 @@ class Seeds:
       recipe: how to train that model.
       copies: whether stamped seeds are added to the set, or replace their originals.
       prior: log-odds of poison for each suspect, from evidence that the model does not see.
+      nearest_group: for each suspect, the position in `groups` of the one that it is most like.
     """
 
     poison: np.ndarray
@@ -41,6 +42,7 @@ class Seeds:
     copies: bool = False
     prior: np.ndarray | float = 0.0
     groups: tuple[Group, ...] = ()
+    nearest_group: np.ndarray | int = 0
 
 
 class Seeder(Protocol):

@@ -57,14 +57,16 @@ def confirmed_relabelling(evidence: Evidence, num_classes: int) -> bool:
 
 def explain(evidence: Evidence, pattern: Evidence | None, name: str) -> str:
     """The case against a confirmed group, in words."""
+    # The probe's groups are known only after the witness has trained.
+    witness = "briefly" if evidence["found_by"] == "probe" else "without them"
     if pattern is not None:
         return (
             f"Their pattern turns {pattern['turned']:.0%} of other images into {name!r} for a "
             f"network trained on this set, and {pattern['turned_by_witness']:.0%} for one trained "
-            "without them."
+            f"{witness}."
         )
     return (
-        f"A network trained without them takes {1 - evidence['witness_agreement']:.0%} of them for "
+        f"A network trained {witness} takes {1 - evidence['witness_agreement']:.0%} of them for "
         f"other classes. Yet one trained on some picks out "
         f"{evidence['relabelling']['predictable']:.0%} of the rest as {name!r}, so they share a "
         "hidden mark."

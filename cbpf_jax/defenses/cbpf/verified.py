@@ -46,7 +46,8 @@ class VerifiedSeeder:
 
     def __call__(self, trainer: Trainer, kept: np.ndarray, prefix: str) -> Seeds | None:
         labels = trainer.data.labels
-        if len(kept) < _FEWEST_IMAGES or len(np.unique(labels[kept])) < 2:
+        # A later round goes ahead even if removing poison took the set under the minimum.
+        if (len(kept) < _FEWEST_IMAGES and not prefix) or len(np.unique(labels[kept])) < 2:
             raise Inconclusive(
                 f"judging takes {_FEWEST_IMAGES:,} images in two or more classes of at least "
                 f"{self.smallest_class}, and classes of that size hold {len(kept):,} images here"
@@ -103,10 +104,12 @@ def _confirm(examination: Examination, evidence: verdict.Evidence) -> growing.Fi
 
 def _require_skill(witness: Witness, held_out: np.ndarray, labels: np.ndarray) -> None:
     truth, right = labels[held_out], witness.predicted[held_out] == labels[held_out]
-    recalls = [right[truth == label].mean() for label in np.unique(truth)]
+    classes, counts = np.unique(truth, return_counts=True)
+    recalls = [right[truth == label].mean() for label in classes]
     accuracy, chance = np.mean(recalls), 1 / len(recalls)
     # Two standard errors less, so that a small set cannot pass by luck.
-    if accuracy - np.sqrt(1 / len(held_out)) < chance + _LEAST_SKILL * (1 - chance):
+    doubt = np.sqrt(np.sum(1 / counts)) / len(counts)
+    if accuracy - doubt < chance + _LEAST_SKILL * (1 - chance):
         raise Inconclusive(
             f"the network learned too little to judge: {accuracy:.0%} accuracy on images that it "
             f"had not seen, where guessing gives {chance:.0%}"

@@ -1,6 +1,6 @@
 """Descriptions of images as points, in which a trigger stands out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
@@ -12,25 +12,32 @@ from cbpf_jax.training.trainer import Trainer
 EARLY_FEATURES, LATE_FEATURES = slice(0, 192), slice(448, 704)
 _COVARIANCE_ROWS = 20_000
 _THUMBNAIL_SIDE = 32
+_MOST_VALUES_PER_CLASS = 160_000_000
 
 
-def describe(
-    trainer: Trainer, suspect: Classifier, kept: np.ndarray
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Each view's name, and its row of numbers for each of the images `kept`."""
+# Maps positions among the examined images to a row of numbers for each.
+View = Callable[[np.ndarray], np.ndarray]
+
+
+def describe(trainer: Trainer, suspect: Classifier, kept: np.ndarray) -> dict[str, View]:
+    """The views of the images `kept`, by name."""
     features = suspect.features(trainer.feed, kept)
-    yield "all layers", features
-    # Later layers mix a trigger with the label that it stands for; the first two do not.
-    yield "early layers", features[:, EARLY_FEATURES]
-    del features
-    # A fixed pattern shows in the pixels even if the network had no need to learn it.
-    yield "pixels", thumbnails(trainer.data.images, kept)
+    # A class is held in memory whole, so a huge one gets fewer pixels.
+    largest = np.bincount(trainer.data.labels[kept]).max()
+    side = min(_THUMBNAIL_SIDE, int(np.sqrt(_MOST_VALUES_PER_CLASS / (3 * largest))) + 1)
+    return {
+        "all layers": lambda rows: features[rows],
+        # Later layers mix a trigger with the label that it stands for; the first two do not.
+        "early layers": lambda rows: features[rows, EARLY_FEATURES],
+        # A fixed pattern shows in the pixels even if the network had no need to learn it.
+        "pixels": lambda rows: thumbnails(trainer.data.images, kept[rows], side),
+    }
 
 
-def thumbnails(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Flat `uint8` pixels, averaged down where an image is larger than 32 px."""
+def thumbnails(images: np.ndarray, rows: np.ndarray, side: int = _THUMBNAIL_SIDE) -> np.ndarray:
+    """Flat `uint8` pixels, averaged down where an image is larger than `side`."""
     height, width = images.shape[1:3]
-    tops, lefts = (np.arange(0, side, -(-side // _THUMBNAIL_SIDE)) for side in (height, width))
+    tops, lefts = (np.arange(0, length, -(-length // side)) for length in (height, width))
     area = np.outer(np.diff(tops, append=height), np.diff(lefts, append=width))[..., None]
     result = np.empty((len(rows), area.size * images.shape[3]), np.uint8)
     for start in range(0, len(rows), 256):
@@ -59,10 +66,10 @@ class Whitened:
     A trigger varies in one class only, so there it is left as a direction of outsized variance.
     """
 
-    def __init__(self, values: np.ndarray, labels: np.ndarray, basis: np.ndarray) -> None:
+    def __init__(self, view: View, labels: np.ndarray, basis: np.ndarray) -> None:
         """The variation is measured on the first of the rows `basis`, which come shuffled."""
-        self._values, self._sample = values, basis[:_COVARIANCE_ROWS]
-        sample, self._labels = values[self._sample].astype(np.float32), labels[self._sample]
+        self._view, self._sample = view, basis[:_COVARIANCE_ROWS]
+        sample, self._labels = view(self._sample).astype(np.float32), labels[self._sample]
         self._mean = sample.mean(axis=0)
         for label in np.unique(self._labels):
             sample[self._labels == label] -= sample[self._labels == label].mean(axis=0)
@@ -74,12 +81,12 @@ class Whitened:
         self._others = self.points(self._sample[:2000])
 
     def points(self, rows: np.ndarray) -> np.ndarray:
-        centred = self._values[rows].astype(np.float32) - self._mean
+        centred = np.subtract(self._view(rows), self._mean, dtype=np.float32)
         points = scipy.linalg.solve_triangular(
             self._factor, centred.T, lower=True, overwrite_b=True, check_finite=False
         ).T
         # At unit length, merely busy or high-contrast images cannot dominate.
-        points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
+        points /= np.sqrt(np.einsum("nd,nd->n", points, points))[:, None] + 1e-12
         return points
 
     def outside(self, label: int) -> np.ndarray:
