@@ -42,7 +42,7 @@ class GroupingTest(parameterized.TestCase):
 
     def test_noise_has_no_clear_split(self):
         splits = splitting.find_splits(cloud(0, 0, 0), np.random.default_rng(0))
-        self.assertLess(max(split.gain for split in splits), 0)
+        self.assertLess(max(split.separation for split in splits), 4)
 
     def test_widening_takes_in_the_faint_end(self):
         points = cloud(0, 300, np.linspace(60, 7, 300))
@@ -93,6 +93,7 @@ class GroupingTest(parameterized.TestCase):
         ({"distinctness": 0.9}, False),
         ({"size": 1.0}, False),
         ({"size": 1.0, "turned": 0.95}, True),
+        ({"size": 1.0, "turned": 0.95, "distinctness": 0.6}, False),
         ({"turned": 0.95, "turned_by_witness": 0.9}, True),
         ({"turned": 0.95, "turned_by_witness": 0.9, "origin": "any other class"}, False),
     )

@@ -10,6 +10,7 @@ from cbpf_jax.defenses.cbpf.filtering import Outcome
 
 MOST_PANELS = 12
 _PER_STRIP = 10
+_DETAIL_SIDE = 40
 # Keeps the page under 10 MB even if no picture compresses at all.
 _PIXEL_BYTES = 5_000_000
 
@@ -62,7 +63,14 @@ def _histogram(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _trigger_pictures(scale: np.ndarray, shift: np.ndarray, example: np.ndarray) -> np.ndarray:
     on_grey = scale * 128 + shift - 128
     stretched = 128 + on_grey * 127 / max(np.abs(on_grey).max(), 1)
-    return np.clip([stretched, example, scale * example + shift], 0, 255).astype(np.uint8)
+    pictures = np.clip([stretched, example, scale * example + shift], 0, 255).astype(np.uint8)
+    strong = np.argwhere(np.abs(stretched - 128).max(axis=2) >= 0.5 * np.abs(stretched - 128).max())
+    if np.ptp(strong, axis=0).max() >= _DETAIL_SIDE:
+        return pictures
+    # A few pixels of a large image cannot be seen at the report's size: show the part around them.
+    corner = (strong.min(axis=0) + strong.max(axis=0) + 1 - _DETAIL_SIDE) // 2
+    top, left = corner.clip(0, np.maximum(np.subtract(example.shape[:2], _DETAIL_SIDE), 0))
+    return pictures[:, top : top + _DETAIL_SIDE, left : left + _DETAIL_SIDE]
 
 
 def _shrink(images: np.ndarray, side: int) -> np.ndarray:

@@ -38,8 +38,13 @@ def pattern_works(pattern: Evidence) -> bool:
 
 def confirmed_pattern(evidence: Evidence) -> Evidence | None:
     """The transplant that shows the group to be ordinary images with a fixed trigger, if any."""
-    working = filter(pattern_works, evidence["patterns"])
-    return next((each for each in working if each["distinctness"] <= _MOST_DISTINCT), None)
+    for pattern in filter(pattern_works, evidence["patterns"]):
+        # Without wrong labels to go on, a bold pattern may simply be one look of the class.
+        if_bold = 0.5 if pattern["origin"] == "own class" else _MOST_DISTINCT
+        limit = np.interp(pattern["size"], _BOLD_SIZES, (_MOST_DISTINCT, if_bold))
+        if pattern["distinctness"] <= limit:
+            return pattern
+    return None
 
 
 def confirmed_relabelling(evidence: Evidence, num_classes: int) -> bool:
