@@ -106,7 +106,7 @@ def measure(images, labels, tuned, repeats):
         loss.item()
         return time.perf_counter() - started
 
-    steps = 320 if DEVICE == "cuda" else 3
+    steps = 160 if DEVICE == "cuda" else 2
     return {
         "start_seconds": seconds_for(10 if DEVICE == "cuda" else 2),
         "rates": [steps * BATCH / seconds_for(steps) for _ in range(repeats)],

@@ -22,8 +22,9 @@ ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
     "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.mxfast=0",
 }
-REPEATS = 3
+REPEATS = 7
 
 
 def measure_jax(images, labels, plain):
@@ -40,12 +41,12 @@ def measure_jax(images, labels, plain):
         # What is left is the convolution that `nn.Conv` calls.
         parallel.cpu_has_bfloat16 = lambda: False
     data = ImageSet(images, labels, tuple("0123456789"), [], "")
-    recipe, steps = Recipe("preact_resnet18", augment=True), 320 if parallel.on_accelerator() else 3
+    recipe, steps = Recipe("preact_resnet18", augment=True), 160 if parallel.on_accelerator() else 2
     started = time.perf_counter()
-    images_per_second(data, recipe, steps=1)
+    images_per_second(data, recipe, steps=1, repeats=0)
     return {
         "start_seconds": time.perf_counter() - started,
-        "rates": [images_per_second(data, recipe, steps=steps) for _ in range(REPEATS)],
+        "rates": images_per_second(data, recipe, steps=steps, repeats=REPEATS),
         "device": parallel.describe_devices()[0],
         "version": f"jax {jax.__version__}",
     }

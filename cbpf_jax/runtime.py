@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
 
 
 def retain_freed_memory() -> None:
@@ -18,6 +18,8 @@ def retain_freed_memory() -> None:
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         mallopt(_M_ARENA_MAX, 1)
+        # Scraps held in fast bins stop a freed aligned buffer from being reused for its like.
+        mallopt(_M_MXFAST, 0)
 
 
 @functools.cache

@@ -18,7 +18,7 @@ VARIANTS = ("quick",)
 
 def get_config(variant: str = "") -> ConfigDict:
     if variant == "quick":
-        train = Recipe(epochs=8.0, augment=True)
+        train = Recipe(epochs=6.0, augment=True)
         gap = GapSeeder(early=Recipe(epochs=1.0), composite=Recipe(epochs=3.0), num_models=3)
     else:
         resnet = {"model": "preact_resnet18", "learning_rate": 0.1}

@@ -1,9 +1,11 @@
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from absl.testing import parameterized
 
+from cbpf_jax import parallel
 from cbpf_jax.augment.crop_flip import crop_and_flip
 from cbpf_jax.models import MODELS, conv, layers
 from cbpf_jax.training.step import initial_state
@@ -66,6 +68,18 @@ class ModelsTest(parameterized.TestCase):
         actual, our_backward = jax.vjp(layers.halve, x)
         np.testing.assert_array_equal(actual, expected)
         np.testing.assert_array_equal(our_backward(expected)[0], backward(expected)[0])
+
+    def test_batch_norm_matches_flax(self):
+        x = np.random.default_rng(0).normal(1, 2, (1, 8, 3, 3, 4)).astype(np.float32)
+        reference = nn.BatchNorm(use_running_average=False, momentum=0.9)
+        variables = jax.tree.map(lambda v: v + 0.5, reference.init(jax.random.key(0), x[0]))
+
+        def ours(x):
+            return layers.BatchNorm().apply(variables, x, True, mutable="batch_stats")
+
+        actual = jax.tree.map(lambda v: v[0], jax.vmap(ours, axis_name=parallel.AXIS)(x))
+        expected = reference.apply(variables, x[0], mutable="batch_stats")
+        chex.assert_trees_all_close(actual, expected, atol=1e-5)
 
     def test_crop_and_flip_gives_every_shift_and_nothing_else(self):
         image = np.random.default_rng(0).integers(1, 256, (8, 16, 3), np.uint8)

@@ -15,9 +15,32 @@ def centre(pixels: jax.Array) -> jax.Array:
     return (pixels.astype(jnp.float32) / 64 - 2).astype(parallel.compute_dtype())
 
 
+class BatchNorm(nn.Module):
+    """`nn.BatchNorm` as one multiply-add on a matrix, whose gradient takes less memory on CPUs.
+
+    Statistics are those of the whole batch, so results do not depend on the device count.
+    """
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        shape = x.shape[-1:]
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        running_variance = self.variable("batch_stats", "var", jnp.ones, shape)
+        rows = x.reshape(-1, *shape).astype(jnp.float32)
+        mean, variance = running_mean.value, running_variance.value
+        if train:
+            moments = jnp.stack([rows.mean(axis=0), jnp.square(rows).mean(axis=0)])
+            mean, square = jax.lax.pmean(moments, parallel.AXIS)
+            variance = jnp.maximum(square - mean**2, 0)
+            running_mean.value = 0.9 * running_mean.value + 0.1 * mean
+            running_variance.value = 0.9 * running_variance.value + 0.1 * variance
+        gain = self.param("scale", nn.initializers.ones, shape) * jax.lax.rsqrt(variance + 1e-5)
+        offset = self.param("bias", nn.initializers.zeros, shape) - gain * mean
+        return (rows * gain + offset).reshape(x.shape).astype(x.dtype)
+
+
 def batch_norm(x: jax.Array, train: bool) -> jax.Array:
-    """Normalises over the whole batch, so results do not depend on the device count."""
-    return nn.BatchNorm(not train, momentum=0.9, axis_name=parallel.AXIS, dtype=x.dtype)(x)
+    return BatchNorm()(x, train)
 
 
 def halve(x: jax.Array) -> jax.Array:

@@ -96,7 +96,7 @@ def measure(
 
 
 def _announce_duration(trainer: Trainer, recipe: Recipe) -> None:
-    speed = images_per_second(trainer.data, recipe, steps=3)
+    speed = max(images_per_second(trainer.data, recipe, steps=1, repeats=3))
     hours = 2 * recipe.epochs * len(trainer.data) / speed / 3600
     progress.say(
         f"This CPU trains {recipe.model} at {speed:.0f} images/s: expect about {hours:.1f} hours "

@@ -14,18 +14,20 @@ from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.supervised import CrossEntropy, Rows, ShuffledEpochs
 
 
-def images_per_second(data: ImageSet, recipe: Recipe, *, steps: int) -> float:
-    """Times about `steps` real training steps, after compilation and a warm-up."""
+def images_per_second(data: ImageSet, recipe: Recipe, *, steps: int, repeats: int) -> list[float]:
+    """Times runs of about `steps` real training steps, after one that compiles and warms up."""
     model, feed = MODELS[recipe.model](data.num_classes), Feed(data.images)
     dispatch = step.compile_dispatch(model, CrossEntropy(recipe.augment))
     draw = ShuffledEpochs(Rows(np.arange(len(data)), data.labels), recipe.batch_size, 0)
     state = parallel.replicate(step.initial_state(model, data.images.shape[1:], 0))
     shared = parallel.replicate(step.Shared(feed.resident, 0, recipe.momentum, recipe.weight_decay))
     stride = parallel.steps_per_dispatch()
-    rates = np.full(steps + stride, 0.01, np.float32)
-    for starts in (range(1), range(0, steps, stride)):
+    dispatches = -(-steps // stride)
+    rates, seconds = np.full(dispatches * stride, 0.01, np.float32), []
+    for _ in range(1 + repeats):
         started = time.perf_counter()
-        for first in starts:
+        for first in range(0, len(rates), stride):
             state, _ = dispatch(state, shared, loop.plan(feed, draw, rates, first))
         jax.block_until_ready(state)
-    return len(starts) * stride * recipe.batch_size / (time.perf_counter() - started)
+        seconds.append(time.perf_counter() - started)
+    return [len(rates) * recipe.batch_size / taken for taken in seconds[1:]]
