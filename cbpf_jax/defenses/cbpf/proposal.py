@@ -13,6 +13,7 @@ from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.stages import Saved
 
 _GROUPS_PER_VIEW = 2
+_LARGE_SHARE = 0.25
 _LEAST_SEPARATION = 3.5
 
 
@@ -96,4 +97,6 @@ def _distinct(splits: list[Split]) -> list[Split]:
         )
         if split.separation >= _LEAST_SEPARATION and not repeats:
             taken.append(split if split.members.mean() <= 0.5 else split.flipped())
-    return taken[:_GROUPS_PER_VIEW]
+    # Small natural groups can outscore a faint trigger on much of the class, so it gets a place.
+    large = [index for index, split in enumerate(taken) if split.members.mean() >= _LARGE_SHARE]
+    return [split for i, split in enumerate(taken) if i < _GROUPS_PER_VIEW or i in large[:1]]
