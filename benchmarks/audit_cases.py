@@ -61,11 +61,16 @@ def hundred_classes(data, generator, training):
 
 @dataclasses.dataclass(frozen=True)
 class Case:
+    """Attacks that share a case have different targets, and are planted in one set."""
+
     name: str
-    attack: AttackOptions
+    attacks: tuple[AttackOptions, ...] = ()
     source: str = "cifar10"
     change: object = None
-    seed: int = 11
+
+    @property
+    def seed(self):
+        return int(digest(self.name), 16) % 1000
 
     def changed(self, data, training):
         if self.change is None:
@@ -75,38 +80,43 @@ class Case:
         return dataclasses.replace(data, fingerprint=fingerprint, **fields)
 
 
-def poisoned(attack, rate, target, source="cifar10", change=None, **options):
-    parts = [source, change and change.__name__, attack, f"{100 * rate:g}%", *options.values()]
-    name = "-".join(str(part) for part in parts if part)
-    options = AttackOptions(attack, target, rate, **options)
-    return Case(name, options, source, change, seed=int(digest(name), 16) % 1000)
+def attack(name, percent, target, **options):
+    return AttackOptions(name, target, percent / 100, **options)
 
 
-NONE = AttackOptions("none")
-SIX = {"badnets": 0.1, "blend": 0.1, "bpp": 0.1, "wanet": 0.1, "sig": 0.07, "refool": 0.07}
+SIX = {"badnets": 10, "blend": 10, "bpp": 10, "wanet": 10, "sig": 7, "refool": 7}
 CASES = [
-    *(Case(f"cifar10-clean-seed{seed}", NONE, seed=seed) for seed in (11, 12, 13)),
-    Case("cifar10-random_labels-clean", NONE, change=random_labels),
-    *(Case(f"{source}-clean", NONE, source) for source in ("fashion", "gtsrb", "imagenette")),
-    *(poisoned(name, rate, 4 + index) for index, (name, rate) in enumerate(SIX.items())),
-    poisoned("badnets", 0.01, 2, position="top_left"),
-    *(poisoned(name, 0.01, 7 - index) for index, name in enumerate(list(SIX)[1:])),
-    poisoned("badnets", 0.003, 8, position="centre"),
-    poisoned("blend", 0.003, 5),
-    poisoned("badnets", 0.001, 6, position="bottom_left"),
-    poisoned("blend", 0.001, 9),
-    poisoned("all_to_all", 0.05, 0, position="top_right"),
-    poisoned("badnets+blend", 0.02, 3),
-    poisoned("tact", 0.01, 2),
-    poisoned("adaptive_blend", 0.01, 1),
-    poisoned("adaptive_patch", 0.01, 4),
-    poisoned("adaptive_blend", 0.003, 8),
-    poisoned("adaptive_patch", 0.003, 6),
-    poisoned("optimised", 0.005, 2),
-    poisoned("watermark", 0.01, 7),
-    poisoned("sticker", 0.01, 3),
-    poisoned("badnets", 0.03, 5, change=first_5000),
-    poisoned("badnets", 0.005, 37, change=hundred_classes),
-    *(poisoned(name, 0.02, 14, "gtsrb") for name in ("badnets", "blend")),
-    *(poisoned(name, 0.02, 3, "imagenette") for name in ("badnets", "blend")),
+    *(Case(f"clean{number}") for number in (1, 2, 3)),
+    Case("clean_random_labels", change=random_labels),
+    *(Case(f"clean_{source}", source=source) for source in ("fashion", "gtsrb", "imagenette")),
+    *(Case(name, (attack(name, SIX[name], 4 + index),)) for index, name in enumerate(SIX)),
+    Case(
+        "rare1",
+        (attack("badnets", 1, 2, position="top_left"), attack("bpp", 1, 6), attack("sig", 1, 4)),
+    ),
+    Case("rare2", (attack("blend", 1, 7), attack("wanet", 1, 5), attack("refool", 1, 3))),
+    Case(
+        "rare3",
+        (
+            attack("badnets", 0.3, 8, position="centre"),
+            attack("blend", 0.3, 5),
+            attack("tact", 1, 2),
+            attack("optimised", 0.5, 6),
+        ),
+    ),
+    Case(
+        "rare4",
+        (
+            attack("badnets", 0.1, 6, position="centre"),
+            attack("blend", 0.1, 9),
+            attack("adaptive_patch", 1, 4),
+            attack("adaptive_blend", 1, 1),
+        ),
+    ),
+    Case("held_out", (attack("watermark", 1, 7), attack("sticker", 1, 3))),
+    Case("all_to_all", (attack("all_to_all", 5, 0, position="top_right"),)),
+    Case("5000_images", (attack("badnets", 3, 5),), change=first_5000),
+    Case("100_classes", (attack("badnets", 0.5, 37),), change=hundred_classes),
+    Case("gtsrb", (attack("badnets", 2, 14), attack("blend", 2, 25)), "gtsrb"),
+    Case("imagenette", (attack("badnets", 2, 3), attack("blend", 2, 8)), "imagenette"),
 ]

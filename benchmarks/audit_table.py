@@ -29,55 +29,61 @@ from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.directory import Busy, Workdir
 
 SOURCES = sorted({case.source for case in CASES})
-# Of the undefended, defended and clean-data models.
-EPOCHS = 8.0
+MODELS = ("undefended", "defended", "clean_data")
 
 
-def run_case(case, path, workdir, options):
-    cache = options.workdir / "cache" / case.source
-    clean = load(path, cache_dir=cache)
-    if case.attack.name == "none":
+def run_case(case, path, workdir):
+    clean = load(path, cache_dir=workdir.cache / case.source)
+    if not case.attacks:
         trainer = Trainer(case.changed(clean, True), workdir, case.seed)
         outcome = filter_poison(trainer, VerifiedSeeder())
-        roles = np.full(len(clean), poisoning.CLEAN)
-        return outcome, {"filter": scoring.score_filter(outcome.flagged, roles)}
-    test = load(path, cache_dir=cache, options=DataOptions(split="test"), like=clean)
+        return outcome, {"filter": scoring.score_filter(outcome.flagged, np.zeros(len(clean)))}
+    split = DataOptions(split="test")
+    test = load(path, cache_dir=workdir.cache / case.source, options=split, like=clean)
     clean, test = case.changed(clean, True), case.changed(test, False)
-    backdoors = catalogue.build(case.attack, Trainer(clean, workdir, case.seed))
+    backdoors = [
+        catalogue.build(attack, Trainer(clean, workdir, case.seed + index))[0]
+        for index, attack in enumerate(case.attacks)
+    ]
     data, roles = poisoning.plant(clean, backdoors, workdir, case.seed)
     # A mirrored traffic sign is another sign.
-    recipe = Recipe(epochs=EPOCHS, augment=case.source != "gtsrb")
+    recipe = Recipe(epochs=6.0, augment=case.source != "gtsrb")
     if len(data) < 20_000:
-        recipe = dataclasses.replace(recipe, epochs=2 * EPOCHS, batch_size=64)
+        recipe = dataclasses.replace(recipe, epochs=12.0, batch_size=64)
     trainer = Trainer(data, workdir, case.seed)
     outcome, scores = experiment.measure(trainer, roles, test, backdoors, VerifiedSeeder(), recipe)
-    if clean.fingerprint not in options.references:
-        with tempfile.TemporaryDirectory() as scratch, Workdir(scratch) as elsewhere:
-            trainer = Trainer(clean, elsewhere, 0)
-            model = trainer.train("clean", trainer.rows(np.arange(len(clean))), recipe)
-        options.references[clean.fingerprint] = model
-    reference = scoring.score_model(options.references[clean.fingerprint], test, backdoors)
-    return outcome, {**scores, "clean_data": reference}
+    trainer = Trainer(clean, workdir, 0)
+    model = trainer.train("clean_data", trainer.rows(np.arange(len(clean))), recipe)
+    scores["clean_data"] = scoring.score_model(model, test, backdoors)
+    aimed = [(data.labels == backdoor.target) | (len(backdoors) == 1) for backdoor in backdoors]
+    found = [scoring.percent(outcome.flagged[mask & (roles == poisoning.POISON)]) for mask in aimed]
+    return outcome, {**scores, "tpr_per_backdoor": found}
+
+
+def rows(case, result):
+    """One row per attack. Whatever belongs to the whole set stands in the first."""
+
+    def of_each_model(figure):
+        return " / ".join(f"{figure(result[name]):.1f}" if result[name] else "-" for name in MODELS)
+
+    verdict = result["verdict"] + f", {result['unjudged']} unjudged" * bool(result["unjudged"])
+    whole = [case.name, verdict, f"{result['filter']['fpr']:.3f}"]
+    if not case.attacks:
+        yield [*whole, "", "none", "", ""]
+    for index, attack in enumerate(case.attacks):
+        shared = [*whole, of_each_model(lambda scores: scores["accuracy"])]
+        yield [
+            *(shared if index == 0 else [""] * len(shared)),
+            f"{attack.name} {100 * attack.rate:g}%",
+            f"{result['tpr_per_backdoor'][index]:.2f}",
+            of_each_model(lambda scores, index=index: scores["asr_per_backdoor"][index]),
+        ]
 
 
 def table(results):
-    def figures(result, key, names):
-        values = [(result.get(name) or {}).get(key) for name in names]
-        return " / ".join("-" if value is None else f"{value:.1f}" for value in values)
-
-    models = ("undefended", "defended", "clean_data")
-    lines = ["| Case | Verdict | Removed | TPR | FPR | ASR | Accuracy |", "| --- " * 7 + "|"]
-    for name, result in results.items():
-        scores = result["filter"]
-        verdict = result["verdict"] + f", {result['unjudged']} unjudged" * bool(result["unjudged"])
-        cells = [name, verdict, scores["removed"], figures(result, "tpr", ["filter"])]
-        cells.append(f"{scores['fpr']:.3f}")
-        cells += [
-            figures(result, key, models if scores["planted"] else [""])
-            for key in ("asr", "accuracy")
-        ]
-        lines.append("| " + " | ".join(map(str, cells)) + " |")
-    return "\n".join(lines)
+    lines = [["Set", "Verdict", "FPR", "Accuracy", "Attack", "TPR", "ASR"], ["---"] * 7]
+    lines += [row for case, result in results.items() for row in rows(case, result)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def main():
@@ -86,17 +92,17 @@ def main():
         parser.add_argument(f"--{source}", help="a source with train and test splits")
     parser.add_argument("--workdir", type=Path, default=Path("runs/audit_table"))
     parser.add_argument("--cases", default="", help="a regular expression for the names to run")
-    options = parser.parse_args(namespace=argparse.Namespace(references={}))
+    options = parser.parse_args()
     runtime.tune()
-    files = {case.name: options.workdir / case.name / "result.json" for case in CASES}
+    files = {case: options.workdir / case.name / "result.json" for case in CASES}
     for case in CASES:
-        path, file = getattr(options, case.source), files[case.name]
-        if not path or file.exists() or not re.search(options.cases, case.name):
+        path, file = getattr(options, case.source), files[case]
+        if not path or file.exists() or not re.match(options.cases, case.name):
             continue
         try:
-            with Workdir(file.parent) as workdir:
+            with Workdir(file.parent, options.workdir / "store") as workdir:
                 started = time.monotonic()
-                outcome, scores = run_case(case, path, workdir, options)
+                outcome, scores = run_case(case, path, workdir)
                 scores |= {
                     "verdict": outcome.verdict,
                     "caveat": outcome.caveat,
@@ -110,7 +116,7 @@ def main():
         except Busy:
             continue
     print(
-        table({name: json.loads(file.read_text()) for name, file in files.items() if file.exists()})
+        table({case: json.loads(file.read_text()) for case, file in files.items() if file.exists()})
     )
 
 

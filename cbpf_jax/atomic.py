@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import contextlib
+import fcntl
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,3 +24,11 @@ def write_text(path: Path, text: str) -> None:
     """Writes UTF-8 as given: line ends are not translated, and undecodable file names survive."""
     with replacing(path) as scratch:
         scratch.write_bytes(text.encode("utf-8", "surrogateescape"))
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Waits for any other process that is inside such a block on the same path."""
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

@@ -1,7 +1,8 @@
 """The convolution of every model, with a faster route for CPUs that multiply bfloat16.
 
-XLA's CPU convolution gains nothing from bfloat16, but its matrix product does. So 3x3 kernels
-are applied as products with patch matrices, a few images at a time to stay in the cache.
+XLA's CPU convolution gains nothing from bfloat16, but its matrix product does. So a 3x3 kernel is
+applied as one product, a few images at a time to stay in the cache: its columns are gathered on
+the way in and its rows summed on the way out, which moves less memory than nine-fold patches.
 """
 
 import math
@@ -12,8 +13,8 @@ import jax.numpy as jnp
 
 from cbpf_jax import parallel
 
-_CHUNK_BYTES = 5 * 2**20
-# With fewer channels, gathering the patches costs more than the product saves.
+_CHUNK_BYTES = 3 * 2**20
+# With fewer channels, gathering costs more than the product saves.
 _MIN_CHANNELS = 32
 
 
@@ -49,26 +50,26 @@ def conv3x3_as_products(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def _forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     chunks, kernel = _chunks(x, kernel), kernel.astype(jnp.bfloat16)
-    matrix = kernel.reshape(-1, kernel.shape[-1])
-    y = jax.lax.map(lambda chunk: _product(_patches(chunk), matrix), chunks)
+    matrix = kernel.transpose(1, 2, 0, 3).reshape(3 * x.shape[-1], -1)
+    y = jax.lax.map(lambda chunk: _sum_taps(_product(_gather_taps(chunk, 2), matrix), 1), chunks)
     return y.reshape(*x.shape[:3], -1), (chunks, kernel)
 
 
 def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
     x_chunks, kernel = saved
     inputs, outputs = kernel.shape[2:]
-    flipped = kernel[::-1, ::-1].swapaxes(2, 3).reshape(-1, inputs)
+    flipped = kernel[::-1, ::-1].transpose(0, 3, 1, 2).reshape(3 * outputs, 3 * inputs)
 
-    # One patch matrix, that of dy, serves both gradients.
     def accumulate(total: jax.Array, pair: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        patches = _patches(pair[1])
-        # The barrier keeps the transpose out of the product, where it is three times slower.
-        x_transposed = jax.lax.optimization_barrier(pair[0].reshape(-1, inputs).T)
-        return total + _product(x_transposed, patches), _product(patches, flipped)
+        columns, rows = _gather_taps(pair[0], 2), _gather_taps(pair[1], 1)
+        # XLA would fold a matrix transpose into the product, which then runs in float32.
+        transposed = columns.transpose(3, 0, 1, 2).reshape(3 * inputs, -1)
+        total += _product(transposed, rows.reshape(-1, 3 * outputs))
+        return total, _sum_taps(_product(rows, flipped), 2)
 
-    zeros = jnp.zeros((inputs, 9 * outputs))
+    zeros = jnp.zeros((3 * inputs, 3 * outputs))
     dkernel, dx = jax.lax.scan(accumulate, zeros, (x_chunks, _chunks(dy, kernel)))
-    dkernel = dkernel.reshape(inputs, 3, 3, outputs).transpose(1, 2, 0, 3)[::-1, ::-1]
+    dkernel = dkernel.reshape(3, inputs, 3, outputs).transpose(2, 0, 1, 3)[::-1]
     return dx.reshape(*dy.shape[:3], inputs), dkernel
 
 
@@ -77,22 +78,31 @@ conv3x3_as_products.defvjp(_forward, _backward)
 
 def _chunks(x: jax.Array, kernel: jax.Array) -> jax.Array:
     count, height, width, _ = x.shape
-    patch_bytes = height * width * 9 * max(kernel.shape[2:]) * 2
+    image_bytes = height * width * 3 * max(kernel.shape[2:]) * 4
     # Each chunk also reads and writes the kernel's gradient, so a large kernel needs large chunks.
     budget = max(_CHUNK_BYTES, 8 * kernel.size)
-    size = math.gcd(count, 2 ** max(0, int(math.log2(budget / patch_bytes))))
+    size = math.gcd(count, 2 ** max(0, int(math.log2(budget / image_bytes))))
     return x.astype(jnp.bfloat16).reshape(-1, size, *x.shape[1:])
 
 
-def _patches(x: jax.Array) -> jax.Array:
-    _, height, width, channels = x.shape
+def _shifts(x: jax.Array, axis: int) -> list[jax.Array]:
+    padded = jnp.pad(x, [(1, 1) if each == axis else (0, 0) for each in range(4)])
+    return [jax.lax.slice_in_dim(padded, tap, tap + x.shape[axis], axis=axis) for tap in range(3)]
+
+
+def _gather_taps(x: jax.Array, axis: int) -> jax.Array:
+    """Each pixel's channels between those of its two neighbours along the axis."""
     # As integers the values are copied as they are, not widened to float32 and back.
     bits = jax.lax.bitcast_convert_type(x, jnp.uint16)
-    padded = jax.lax.optimization_barrier(jnp.pad(bits, ((0, 0), (1, 1), (1, 1), (0, 0))))
-    shifts = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
-    patches = jnp.concatenate(shifts, axis=-1).reshape(-1, 9 * channels)
-    return jax.lax.bitcast_convert_type(patches, jnp.bfloat16)
+    return jax.lax.bitcast_convert_type(jnp.concatenate(_shifts(bits, axis), -1), jnp.bfloat16)
 
 
-def _product(left: jax.Array, right: jax.Array) -> jax.Array:
-    return jnp.dot(left, right, preferred_element_type=jnp.float32)
+def _sum_taps(x: jax.Array, axis: int) -> jax.Array:
+    """Adds up three thirds of the channels, each from one of the neighbours along the axis."""
+    first, second, third = (_shifts(part, axis)[i] for i, part in enumerate(jnp.split(x, 3, -1)))
+    return first + second + third
+
+
+def _product(left: jax.Array, matrix: jax.Array) -> jax.Array:
+    flat = jnp.dot(left.reshape(-1, len(matrix)), matrix, preferred_element_type=jnp.float32)
+    return flat.reshape(*left.shape[:-1], -1)

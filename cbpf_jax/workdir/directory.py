@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,7 @@ from typing import Any, Self
 
 from cbpf_jax import atomic, progress
 from cbpf_jax.errors import InputError, require
-from cbpf_jax.workdir.stages import SETTINGS, Stage
+from cbpf_jax.workdir.stages import SETTINGS, Stage, digest
 
 RESULT_FILES = ("summary.json", "keep.txt", "samples.csv", "report.html", "figures.npz")
 _LOCK = ".cbpf-lock"
@@ -22,11 +23,15 @@ class Busy(InputError):
 
 
 class Workdir:
-    """Holds the lock of a work directory while it is entered."""
+    """Holds the lock of a work directory while it is entered.
 
-    def __init__(self, path: str | Path) -> None:
+    Given a `store`, it keeps its stages and decoded images there, shared with other runs.
+    """
+
+    def __init__(self, path: str | Path, store: Path | None = None) -> None:
         self.path = Path(path).expanduser().absolute()
-        self.cache = self.path / "cache"
+        self._store = store and store.expanduser().absolute()
+        self.cache = (self._store or self.path) / "cache"
         self._stages: dict[str, Stage] = {}
         self._superseded: Path | None = None
 
@@ -62,9 +67,16 @@ class Workdir:
     def stage(self, name: str, settings: Mapping[str, Any]) -> Stage:
         """Opens a stage. `settings` must cover everything that its result depends on."""
         path = self.path / "stages" / name
-        if change := _change(path / SETTINGS, settings):
+        if path.is_symlink():
+            path.unlink()
+        elif change := _change(path / SETTINGS, settings):
             progress.say(f"{name}: computing again, because {change}")
             self.set_aside(path)
+        if self._store and not path.exists():
+            shared = self._store / "stages" / f"{name}-{digest(settings)}"
+            for folder in (shared, path.parent):
+                folder.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(os.path.relpath(shared.resolve(), path.parent.resolve()))
         self._stages[name] = Stage(path, settings)
         return self._stages[name]
 

@@ -45,17 +45,20 @@ class Stage:
         self.path, self.name, self.key = path, path.name, digest(settings)
         self.tensorboard = path / "tensorboard"
         self.seconds = 0.0
-        self._earlier_seconds, self._started = 0.0, time.monotonic()
-        path.mkdir(parents=True, exist_ok=True)
-        atomic.write_text(path / SETTINGS, json.dumps(settings, indent=1))
+        self._settings, self._earlier_seconds, self._started = settings, 0.0, 0.0
 
     def run(self, compute: Callable[[], Saved]) -> Saved:
         """Returns the stored result, computing and storing it if there is none."""
-        if (self.path / FINAL).exists():
-            return self._load(self.path / FINAL)
-        result = compute()
-        self._save(FINAL, result)
-        return result
+        self.path.mkdir(parents=True, exist_ok=True)
+        # Runs that share a stage wait for the one that computes it.
+        with atomic.locked(self.path / ".lock"):
+            if (self.path / FINAL).exists():
+                return self._load(self.path / FINAL)
+            atomic.write_text(self.path / SETTINGS, json.dumps(self._settings, indent=1))
+            self._started = time.monotonic()
+            result = compute()
+            self._save(FINAL, result)
+            return result
 
     def save_snapshot(self, step: int, snapshot: Saved) -> None:
         self._save(f"step-{step:09d}", snapshot)
