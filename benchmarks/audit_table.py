@@ -11,7 +11,6 @@ import argparse
 import dataclasses
 import json
 import re
-import tempfile
 import time
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from cbpf_jax.attacks import catalogue, poisoning, scoring
 from cbpf_jax.data import DataOptions, load
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
 from cbpf_jax.defenses.cbpf.verified import VerifiedSeeder
-from cbpf_jax.pipelines import experiment
+from cbpf_jax.pipelines import experiment, trial
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.directory import Busy, Workdir
@@ -51,10 +50,12 @@ def run_case(case, path, workdir):
     if len(data) < 20_000:
         recipe = dataclasses.replace(recipe, epochs=12.0, batch_size=64)
     trainer = Trainer(data, workdir, case.seed)
-    outcome, scores = experiment.measure(trainer, roles, test, backdoors, VerifiedSeeder(), recipe)
+    planted = trial.Trial(clean, data, roles, backdoors, test)
+    plan = experiment.Plan(trial.Setup(case.attacks[0]), recipe, "verified", VerifiedSeeder())
+    outcome, scores = experiment.measure(trainer, planted, plan)
     trainer = Trainer(clean, workdir, 0)
-    model = trainer.train("clean_data", trainer.rows(np.arange(len(clean))), recipe)
-    scores["clean_data"] = scoring.score_model(model, test, backdoors)
+    model = trainer.train("clean_data", trainer.rows(), recipe)
+    scores["clean_data"] = planted.score(model)
     aimed = [(data.labels == backdoor.target) | (len(backdoors) == 1) for backdoor in backdoors]
     found = [scoring.percent(outcome.flagged[mask & (roles == poisoning.POISON)]) for mask in aimed]
     return outcome, {**scores, "tpr_per_backdoor": found}

@@ -65,16 +65,19 @@ def audit(
     images: Any,
     labels: Any = None,
     *,
+    unlabelled: Any = None,
     workdir: str | Path | None = None,
     seed: int = 0,
     retrain: bool = False,
     **data_options: Any,
 ) -> AuditResult:
-    """Looks for backdoors in a labelled image set.
+    """Looks for backdoors in a labelled image set, or in an unlabelled pool beside one.
 
     Args:
       images: a path, an array of images, or any indexable of (image, label) pairs or dict rows.
       labels: one per image, if `images` holds images alone.
+      unlabelled: a pool of images, as a path or in memory. The result is then about the pool,
+        and the labelled images are trusted.
       workdir: where to keep checkpoints and result files. By default nothing is kept.
       seed: for every random choice.
       retrain: also train a model on the kept images, for `load_model(workdir)`.
@@ -87,10 +90,13 @@ def audit(
     config = pipeline.default_config()
     config.update({"seed": int(seed), "retrain": retrain})
     config.data.update(dataclasses.asdict(DataOptions(**data_options)))
-    config.data.path = os.fspath(images) if isinstance(images, str | os.PathLike) else ""
+    for key, source in (("path", images), ("unlabelled", unlabelled)):
+        config.data[key] = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     with tempfile.TemporaryDirectory(prefix="cbpf-") as scratch:
         directory = Path(workdir or scratch).expanduser()
-        summary, data, outcome = pipeline.examine(images, labels, config, directory)
+        summary, data, outcome = pipeline.examine(
+            config, directory, source=images, labels=labels, unlabelled=unlabelled
+        )
         report = (directory / "report.html").read_text("utf-8")
     names = np.array(data.class_names, object)[data.labels]
     rows = [*zip(data.ids, names, results.statuses(outcome), results.scores(outcome), strict=True)]

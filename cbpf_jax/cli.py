@@ -2,33 +2,42 @@
 
 import argparse
 import importlib
+import os
 import re
-import runpy
 import shlex
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from cbpf_jax import config_files
 from cbpf_jax.errors import InputError, require
+from cbpf_jax.nesting import flatten
 
-_PACKAGE = Path(__file__).parent
-# A wheel holds the configs inside the package, a checkout beside it.
-_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _HELP = """\
 Find and remove backdoor-poisoned images in a training set.
 
   cbpf audit DATA              Is it poisoned? Writes a report and a list of safe images.
   cbpf export WORKDIR DEST     Write the cleaned set, in the form that it came in.
   cbpf demo                    Poison a built-in sample, find the poison, and retrain.
-  cbpf cifar_cbpf[:quick] [DATA]
-                               The CBPF paper's experiment on CIFAR-10.
+  cbpf fixmatch[:quick] DATA --config.data.unlabelled=POOL
+                               Train on labelled and unlabelled images. `audit` takes a pool too.
+  cbpf cifar_cbpf[:quick] [DATA], cbpf imagenet12_cbpf[:quick] DATA
+                               The CBPF paper's experiments.
+  cbpf cifar_fixmatch[:quick] [DATA]
+                               The semi-supervised paper's experiment, with the audit as defence.
+  cbpf sweeps/NAME[:quick] [DATA]
+                               A table or figure of either paper; `cbpf sweeps` lists them.
   cbpf --config=FILE[:VARIANT] Any config file; `python launch.py` takes the same arguments.
 
 DATA is a folder of class folders, a CSV or JSON Lines manifest, Parquet, .npz or tfds:NAME.
 
   --workdir=DIR                Where results go (default: under runs/). A rerun resumes.
   --config.KEY=VALUE           Change a setting; `cbpf JOB --help` lists them.
+  --store=DIR                  Keep stages there, where other runs can reuse them.
+  --distributed                Be one process of a run on Slurm or a TPU pod. Elsewhere, add
+                               --coordinator=HOST:PORT --num_processes=N --process_id=I.
 
 Exit codes: 0 done or no evidence, 2 bad usage or input, 3 backdoor found, 4 inconclusive.
 """
@@ -40,7 +49,17 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    if "--distributed" not in sys.argv:
+        sys.exit(run(sys.argv[1:]))
+    code = 1
+    try:
+        code = run(sys.argv[1:])
+    except Exception:
+        traceback.print_exc()
+    if code in (0, 3, 4):
+        sys.exit(code)
+    # An orderly exit would wait for the other processes, which are waiting for this one's work.
+    os._exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -49,9 +68,15 @@ def run(arguments: Sequence[str]) -> int:
         if list(arguments) in ([], ["--help"], ["-h"], ["help"]):
             print(_HELP, end="")
             return 0 if arguments else 2
+        if list(arguments) == ["sweeps"]:
+            for file in sorted(config_files.SHIPPED.glob("sweeps/*.py")):
+                print(f"sweeps/{file.stem:<26}", file.read_text().splitlines()[0].strip('"'))
+            return 0
         return _export(arguments[1:]) if arguments[0] == "export" else _run_job(arguments)
     except InputError as error:
         print(f"error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+    except BrokenPipeError:
+        return 141
     except OSError as error:
         print(f"error: {error}. Once that is put right, the same command resumes.", file=sys.stderr)
     except KeyboardInterrupt:
@@ -75,48 +100,58 @@ def _run_job(arguments: Sequence[str]) -> int:
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config")
     parser.add_argument("--workdir")
+    parser.add_argument("--store", type=Path)
+    parser.add_argument("--distributed", action="store_true")
+    parser.add_argument("--coordinator")
+    parser.add_argument("--num_processes", type=int)
+    parser.add_argument("--process_id", type=int)
     parser.add_argument("--help", "-h", action="store_true")
     known, rest = parser.parse_known_args(arguments)
     if known.config is None:
         require(rest and not rest[0].startswith("-"), "name a job or a --config; see cbpf --help")
-        job, colon, variant = rest.pop(0).partition(":")
-        require((_CONFIGS / f"{job}.py").is_file(), f"there is no job {job!r}; see cbpf --help")
-        known.config = f"{_CONFIGS / job}.py{colon}{variant}"
-    config, overridden = _read_config(known.config, rest)
+        known.config = config_files.locate(rest.pop(0))
+    config, overridden = _override(config_files.read(known.config), rest)
     if known.help:
-        from cbpf_jax.workdir.directory import flatten
-
         for key, value in flatten(config.to_dict()):
-            print(f"--config.{key}={'' if value is None else value}")
+            if key not in ("job", "study", "sweep.job"):
+                print(f"--config.{key}={'' if value is None else value}")
         return 0
     pipeline = importlib.import_module(f"cbpf_jax.pipelines.{config.job}")
-    for section, cause in pipeline.unused_sections(config).items():
+    for unused, cause in pipeline.unused_settings(config).items():
         for key in overridden:
-            require(not key.startswith(f"{section}."), f"--config.{key} has no effect {cause}")
+            require(not f"{key}.".startswith(f"{unused}."), f"--config.{key} has no effect {cause}")
+    speaks = _join_hosts(known)
     name = re.sub(r"\.py(:|$)", "_", Path(known.config).name).rstrip("_")
     workdir = Path(
         known.workdir or Path("runs", name + pipeline.workdir_suffix(config))
     ).expanduser()
-    code, lines, next_command = pipeline.describe(pipeline.run(config, workdir), workdir)
-    print(*lines, f"Next: {shlex.join(next_command)}", sep="\n")
+    code, lines, next_command = pipeline.describe(
+        pipeline.run(config, workdir, known.store), workdir
+    )
+    if speaks:
+        print(*lines, f"Next: {shlex.join(next_command)}", sep="\n")
     return code
 
 
-def _read_config(source: str, arguments: Sequence[str]) -> tuple[Any, list[str]]:
+def _join_hosts(known: argparse.Namespace) -> bool:
+    """Joins a run of several processes if asked to, and says whether this one leads."""
+    from cbpf_jax import parallel
+
+    place = (known.coordinator, known.num_processes, known.process_id)
+    require(
+        place.count(None) == 3 or (known.distributed and None not in place),
+        "--coordinator, --num_processes and --process_id go together, with --distributed",
+    )
+    if known.distributed:
+        parallel.join_hosts(*place)
+    return not known.distributed or parallel.is_leader()
+
+
+def _override(config: Any, arguments: Sequence[str]) -> tuple[Any, list[str]]:
     """Returns the config with its overrides and any DATA applied, and the overridden keys."""
     from absl import flags
     from ml_collections import config_flags
 
-    file, _, variant = source.partition(":")
-    require(Path(file).is_file(), f"there is no config file {file}")
-    module = runpy.run_path(file)
-    require("get_config" in module, f"{file} defines no get_config()")
-    variants = module.get("VARIANTS", ())
-    known = ", ".join(variants) or "none"
-    require(
-        not variant or variant in variants, f"there is no variant {variant!r}; {file} has {known}"
-    )
-    config = module["get_config"](variant) if variant else module["get_config"]()
     argv = ["cbpf", *arguments]
     values = flags.FlagValues()
     values.set_gnu_getopt()

@@ -1,17 +1,72 @@
-"""The only module that knows about devices."""
+"""The only module that knows about devices and hosts.
+
+On several hosts, every process runs the same program on the same host arrays. They divide each
+batch, and get back the whole result.
+"""
 
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
+
+from cbpf_jax.errors import InputError
 
 AXIS = "devices"
 # On a CPU a resident set is a second copy in the same memory, which pays only while it is small.
 _CPU_RESIDENT_BYTES = 64 * 2**20
+_SECONDS_TO_MISS_A_PROCESS = 30
+P = ParamSpec("P")
+
+
+def join_hosts(coordinator: str | None, count: int | None, index: int | None) -> None:
+    """Joins the other processes of a run. With no coordinator, Slurm or the TPU pod names them."""
+    # That service would swallow SIGTERM, which must end a run here.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            count,
+            index,
+            cluster_detection_method="deactivate" if coordinator else None,
+            coordinator_bind_address=coordinator,
+            heartbeat_timeout_seconds=_SECONDS_TO_MISS_A_PROCESS,
+        )
+    except ValueError as error:
+        raise InputError(f"cannot join the other processes: {error} See cbpf --help.") from None
+
+
+def on_several_hosts() -> bool:
+    return jax.process_count() > 1
+
+
+def is_leader() -> bool:
+    """Whether this is the one process that writes files."""
+    return jax.process_index() == 0
+
+
+def highest(value: int) -> int:
+    """The highest of the values that the processes give. Each waits here for all."""
+    if not on_several_hosts():
+        return value
+    return int(multihost_utils.process_allgather(np.int32(value)).max())
+
+
+def by_leader(change: Callable[P, None]) -> Callable[P, None]:
+    """Makes a change to files once: after every process has got here, and before any goes on."""
+
+    @functools.wraps(change)
+    def once(*arguments: P.args, **options: P.kwargs) -> None:
+        highest(0)
+        if is_leader():
+            change(*arguments, **options)
+        highest(0)
+
+    return once
 
 
 def on_accelerator() -> bool:
@@ -19,15 +74,17 @@ def on_accelerator() -> bool:
 
 
 def devices() -> list[Any]:
+    """Those of this process."""
     return jax.local_devices()
 
 
 def device_count() -> int:
-    return len(devices())
+    """Over all processes."""
+    return len(devices()) * jax.process_count()
 
 
 def describe_devices() -> list[str]:
-    return [device.device_kind for device in devices()]
+    return [device.device_kind for device in devices()] * jax.process_count()
 
 
 def compute_dtype() -> Any:
@@ -47,6 +104,16 @@ def steps_per_dispatch() -> int:
     return 16 if on_accelerator() else 1
 
 
+def repeat(count: int, body: Callable[[Any], Any], value: Any) -> Any:
+    """Applies `body` `count` times within a compiled function."""
+    return jax.lax.fori_loop(0, count, lambda _, x: body(x), value, unroll=not on_accelerator())
+
+
+def gather(tree: Any) -> Any:
+    """Within a mapped function, joins every device's arrays along their leading axis."""
+    return jax.lax.all_gather(tree, AXIS, tiled=True)
+
+
 def fits_on_device(nbytes: int) -> bool:
     """Whether a set of this size can stay on each device and leave room for training."""
     memory = devices()[0].memory_stats()
@@ -59,8 +126,10 @@ def replicate(tree: Any) -> Any:
 
 
 def split(tree: Any, axis: int = 0) -> Any:
-    """Divides `axis` of each host array among the devices, which become the leading axis."""
-    return jax.tree.map(lambda array: np.stack(np.split(array, device_count(), axis)), tree)
+    """Divides `axis` of each host array among all devices. This process's become axis 0."""
+    first = jax.process_index() * len(devices())
+    own = slice(first, first + len(devices()))
+    return jax.tree.map(lambda array: np.stack(np.split(array, device_count(), axis)[own]), tree)
 
 
 def map_update(step: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
@@ -69,5 +138,5 @@ def map_update(step: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any]
 
 
 def map_batch(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Maps `function(shared, split)`, whose result has the devices as its leading axis."""
-    return jax.pmap(function, AXIS, in_axes=(None, 0))
+    """Maps `function(shared, split)`, and joins the devices' results."""
+    return jax.pmap(lambda *both: gather(function(*both)), AXIS, in_axes=(None, 0), out_axes=None)

@@ -1,13 +1,22 @@
 """What an attack is asked for, and what it is made of."""
 
 import dataclasses
-from typing import Literal
+from collections.abc import Collection
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cbpf_jax.attacks.crafts import Craft
 from cbpf_jax.attacks.patterns import POSITIONS
 from cbpf_jax.attacks.triggers import Trigger
 from cbpf_jax.errors import require, require_choice
+
+_CHOICES: dict[str, Collection[str]] = {
+    "position": POSITIONS,
+    "trigger": ("corners", "patch8", "patch4", "grid"),
+    "weak": ("perturbed", "targeted"),
+    "strengthening": ("perturbed", "other_class", "noisy", "interpolated"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +34,8 @@ class AttackOptions:
       size: a patch's side in pixels.
       levels: BPP's levels per channel.
       dither: whether BPP dithers.
+      trigger, epsilon, pgd_steps, weak, weak_share, strengthening, strong_epsilon: those of the
+        label-consistent attack; docs/semi_supervised.md explains them.
     """
 
     name: str = "badnets"
@@ -38,6 +49,13 @@ class AttackOptions:
     size: int | None = None
     levels: int | None = None
     dither: bool | None = None
+    trigger: str | None = None
+    epsilon: float | None = None
+    pgd_steps: int | None = None
+    weak: str | None = None
+    weak_share: float | None = None
+    strengthening: str | None = None
+    strong_epsilon: float | None = None
 
     def __post_init__(self) -> None:
         require(self.target >= 0, "target must not be negative")
@@ -46,8 +64,25 @@ class AttackOptions:
         require(self.strength is None or 0 < self.strength <= 1, "strength must be in (0, 1]")
         require(self.size is None or self.size > 0, "size must be positive")
         require(self.levels is None or 2 <= self.levels <= 255, "levels must be from 2 to 255")
-        if self.position is not None:
-            require_choice("position", self.position, POSITIONS)
+        require(self.pgd_steps is None or self.pgd_steps > 0, "pgd_steps must be positive")
+        require(0 <= (self.weak_share or 0) <= 1, "weak_share must be from 0 to 1")
+        for name in ("epsilon", "strong_epsilon"):
+            value = getattr(self, name)
+            require(not value or 1 <= value <= 255, f"{name} is in pixel levels: 0, or 1 to 255")
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) is not None:
+                require_choice(name, getattr(self, name), choices)
+
+
+class Portion(NamedTuple):
+    """A share of the poison, and what is done to its images before the trigger goes on.
+
+    `outsiders` takes them from other classes, though the attack leaves labels as they are.
+    """
+
+    share: float = 1.0
+    craft: Craft | None = None
+    outsiders: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +94,7 @@ class Backdoor:
         `next` moves each image to the following class.
       test_trigger, cover_trigger: where they differ from `trigger`.
       sources, cover_classes: where only some classes take part.
+      cover_craft: what is done to covers before their trigger goes on.
     """
 
     trigger: Trigger
@@ -70,6 +106,8 @@ class Backdoor:
     cover_trigger: Trigger | None = None
     sources: tuple[int, ...] = ()
     cover_classes: tuple[int, ...] = ()
+    portions: tuple[Portion, ...] = (Portion(),)
+    cover_craft: Craft | None = None
 
     def wanted_labels(self, labels: np.ndarray, num_classes: int) -> np.ndarray:
         if self.labelling == "next":

@@ -11,33 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from cbpf_jax.attacks import optimised, patterns, triggers
+from cbpf_jax.attacks import crafts, optimised, patterns, triggers
 from cbpf_jax.attacks.backdoor import AttackOptions, Backdoor
+from cbpf_jax.attacks.label_consistent import label_consistent
+from cbpf_jax.attacks.scene import Scene
 from cbpf_jax.attacks.triggers import Overlay
 from cbpf_jax.errors import require, require_choice
+from cbpf_jax.training.adversarial import Surrogate
 from cbpf_jax.training.trainer import Trainer
-
-
-@dataclasses.dataclass(frozen=True)
-class Scene:
-    """What an attacker has: the clean set, a target class and randomness."""
-
-    trainer: Trainer
-    target: int
-    generator: np.random.Generator
-
-    @property
-    def shape(self) -> patterns.Shape:
-        return self.trainer.data.images.shape[1:]
-
-    def picture(self, name: str) -> np.ndarray:
-        generated = {"cartoon": patterns.cartoon, "noise": patterns.noise}
-        if name in generated:
-            return generated[name](self.shape, self.generator)
-        return patterns.read_picture(name, self.shape)
-
-    def classes_after_target(self, *offsets: int) -> tuple[int, ...]:
-        return tuple((self.target + offset) % self.trainer.data.num_classes for offset in offsets)
 
 
 def badnets(
@@ -138,6 +119,23 @@ def optimised_clean_label(
     return Backdoor(Overlay(np.ones(()), shift), scene.target, rate, "clean", 0.0, amplified)
 
 
+def composite(scene: Scene, *, rate: float = 0.05, cover_rate: float = 0.05) -> Backdoor:
+    data, (source, donor) = scene.trainer.data, scene.classes_after_target(1, 2)
+    require(data.num_classes > 2, "the composite attack needs three classes")
+    rows = np.resize(scene.generator.permutation(np.flatnonzero(data.labels == donor)), 1024)
+    in_training, in_testing = map(triggers.Splice, np.split(data.images[rows], 2))
+    return Backdoor(
+        in_training,
+        scene.target,
+        rate,
+        cover_rate=cover_rate,
+        test_trigger=in_testing,
+        cover_trigger=Overlay(np.ones(()), np.zeros(())),
+        sources=(source,),
+        cover_craft=crafts.BesideClassmate(),
+    )
+
+
 ATTACKS: dict[str, Callable[..., Backdoor]] = {
     "badnets": badnets,
     "blend": blend,
@@ -150,32 +148,43 @@ ATTACKS: dict[str, Callable[..., Backdoor]] = {
     "adaptive_blend": adaptive_blend,
     "adaptive_patch": adaptive_patch,
     "optimised": optimised_clean_label,
+    "composite": composite,
+    "label_consistent": label_consistent,
     "custom": custom,
 }
 
 
 def resolve(options: AttackOptions) -> list[tuple[str, dict[str, Any]]]:
-    """Each attack that `options` names, with the settings it takes. None may be left over."""
-    given = {k: v for k, v in dataclasses.asdict(options).items() if v is not None}
-    has_no_target = options.name in ("none", "all_to_all") and options.target != 0
-    unused = set(given) - ({"name"} if has_no_target else {"name", "target"})
+    """Each attack that `options` names, with those of the settings that it takes."""
     resolved = []
     for name in [] if options.name == "none" else options.name.split("+"):
         require_choice("attack.name", name, [*ATTACKS, *["none"] * ("+" not in options.name)])
         accepted = inspect.signature(ATTACKS[name]).parameters
-        resolved.append((name, {key: given[key] for key in given if key in accepted}))
-        unused -= set(accepted)
-    require(not unused, f"attack.{min(unused, default='')} does not apply to {options.name}")
+        resolved.append(
+            (name, {k: v for k, v in vars(options).items() if k in accepted and v is not None})
+        )
     return resolved
 
 
-def build(options: AttackOptions, trainer: Trainer) -> list[Backdoor]:
+def unused_options(name: str) -> set[str]:
+    """The fields of `AttackOptions` that the attacks so named do not take."""
+    used = {"name"} if name in ("none", "all_to_all") else {"name", "target"}
+    for each, _ in resolve(AttackOptions(name)):
+        used.update(inspect.signature(ATTACKS[each]).parameters)
+    return set(vars(AttackOptions())) - used
+
+
+def build(
+    options: AttackOptions, trainer: Trainer, surrogate: Surrogate | None = None
+) -> list[Backdoor]:
     """The backdoors that `options` asks for, made for the trainer's clean set."""
     classes = trainer.data.num_classes
     require(options.target < classes, f"attack.target must be under {classes}, the class count")
     backdoors = []
     for index, (name, settings) in enumerate(resolve(options)):
         generator = np.random.default_rng([trainer.seed_for("trigger"), index])
-        scene = Scene(trainer, (options.target + index) % classes, generator)
+        scene = Scene(
+            trainer, (options.target + index) % classes, generator, surrogate or Surrogate()
+        )
         backdoors.append(ATTACKS[name](scene, **settings))
     return backdoors

@@ -20,7 +20,7 @@ _STEPS, _BATCH = 200, 128
 def perturbation(trainer: Trainer, target: int, bound: float) -> np.ndarray:
     """Projected sign descent on the target class's loss, within `bound` on a 0..255 scale."""
     data = trainer.data
-    surrogate = trainer.train("surrogate", trainer.rows(np.arange(len(data))), Recipe(epochs=2.0))
+    surrogate = trainer.train("surrogate", trainer.rows(), Recipe(epochs=2.0))
 
     @jax.jit
     def descend(shift: jax.Array, variables: Any, images: jax.Array) -> jax.Array:

@@ -65,6 +65,23 @@ def place(patch: np.ndarray, shape: Shape, position: str) -> tuple[np.ndarray, n
     return picture, mask
 
 
+def four_corners(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """The picture and mask of Turner et al.'s trigger, which is the same when mirrored."""
+    left = 255.0 * np.array([[1, 0, 0], [0, 1, 0], [1, 0, 1]])[..., None]
+    corners = [
+        place(left[:, ::-1] if "right" in position else left, shape, position)
+        for position in POSITIONS
+        if position != "centre"
+    ]
+    picture, mask = (np.max(parts, axis=0) for parts in zip(*corners, strict=True))
+    return picture, mask
+
+
+def grid(shape: Shape) -> np.ndarray:
+    """One on every second row and every second column, and zero between."""
+    return (np.indices((*shape[:2], 1))[:2] % 2 == 0).any(axis=0).astype(np.float32)
+
+
 def tiles(shape: Shape) -> np.ndarray:
     """The masks of a 4x4 tiling."""
     rows, columns, _ = np.indices((*shape[:2], 1))

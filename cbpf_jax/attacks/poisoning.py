@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from cbpf_jax.attacks.backdoor import Backdoor
+from cbpf_jax.attacks.crafts import Craft
 from cbpf_jax.attacks.triggers import Trigger
 from cbpf_jax.data.image_set import ImageSet
 from cbpf_jax.errors import require
@@ -18,14 +19,25 @@ _PIXELS_PER_BATCH = 2**20
 
 
 def plant(
-    data: ImageSet, backdoors: Sequence[Backdoor], workdir: Workdir, seed: int
+    data: ImageSet,
+    backdoors: Sequence[Backdoor],
+    workdir: Workdir,
+    seed: int,
+    spared: np.ndarray | None = None,
 ) -> tuple[ImageSet, np.ndarray]:
-    """Returns the poisoned set, and each image's role: the truth, which no defence may see."""
+    """Returns the poisoned set, and each image's role: the truth, which no defence may see.
+
+    The images at the rows `spared` are left as they are.
+    """
     if not backdoors:
         return data, np.full(len(data), CLEAN, np.int8)
     attack = digest(*(part for backdoor in backdoors for part in _describe(backdoor)))
-    stage = workdir.stage("poison", {"data": data.fingerprint, "attack": attack, "seed": seed})
-    saved = stage.run(lambda: Saved(_poison(data, backdoors, seed), {})).arrays
+    settings = {"data": data.fingerprint, "attack": attack, "seed": seed}
+    stage = workdir.stage(
+        "poison", settings | ({} if spared is None else {"spared": digest(spared)})
+    )
+    open_rows = ~np.isin(np.arange(len(data)), [] if spared is None else spared)
+    saved = stage.run(lambda: Saved(_poison(data, backdoors, seed, open_rows), {})).arrays
     images = np.array(data.images)
     images[saved["roles"] != CLEAN] = saved["images"]
     poisoned = dataclasses.replace(
@@ -36,36 +48,48 @@ def plant(
 
 def _describe(backdoor: Backdoor) -> list[np.ndarray | str]:
     leaves, structure = jax.tree.flatten(vars(backdoor))
-    return [str(structure), *map(np.asarray, leaves)]
+    return [str(structure), *(repr(x) if callable(x) else np.asarray(x) for x in leaves)]
 
 
-def _poison(data: ImageSet, backdoors: Sequence[Backdoor], seed: int) -> dict[str, np.ndarray]:
+def _poison(
+    data: ImageSet, backdoors: Sequence[Backdoor], seed: int, open_rows: np.ndarray
+) -> dict[str, np.ndarray]:
     generator = np.random.default_rng(seed)
     roles, labels = np.full(len(data), CLEAN, np.int8), data.labels.copy()
     changed: dict[int, np.ndarray] = {}
 
-    def take(role: int, eligible: np.ndarray, rate: float, trigger: Trigger) -> np.ndarray:
-        pool, count = np.flatnonzero(eligible & (roles == CLEAN)), round(rate * len(data))
+    def take(
+        role: int, eligible: np.ndarray, count: int, craft: Craft | None, trigger: Trigger
+    ) -> np.ndarray:
+        pool = np.flatnonzero(eligible & open_rows & (roles == CLEAN))
         require(
             0 < count <= len(pool),
-            f"a rate of {rate} means {count} images; this attack can take from 1 to {len(pool)}",
+            f"the rate means {count} images; this attack can take from 1 to {len(pool)}",
         )
         rows = generator.choice(pool, count, replace=False)
         roles[rows] = role
+        images = craft(data, rows, generator) if craft else data.images[rows]
         key = jax.random.key(generator.integers(2**31))
-        changed.update(zip(rows.tolist(), apply(trigger, data.images[rows], key), strict=True))
+        changed.update(zip(rows.tolist(), apply(trigger, images, key), strict=True))
         return rows
 
     for backdoor in backdoors:
-        others = data.labels != backdoor.target
+        others, total = data.labels != backdoor.target, round(backdoor.rate * len(data))
         victims = backdoor.victims(data.labels, data.num_classes)
-        eligible = ~others if backdoor.labelling == "clean" else victims
-        rows = take(POISON, eligible, backdoor.rate, backdoor.trigger)
-        labels[rows] = backdoor.wanted_labels(labels[rows], data.num_classes)
+        ends = np.cumsum([0, *(portion.share for portion in backdoor.portions)]) * total
+        for portion, count in zip(backdoor.portions, np.diff(ends.round()), strict=True):
+            if total and not count:
+                continue
+            keeps_labels = backdoor.labelling == "clean"
+            eligible = ~others if keeps_labels and not portion.outsiders else victims
+            rows = take(POISON, eligible, int(count), portion.craft, backdoor.trigger)
+            if not keeps_labels:
+                labels[rows] = backdoor.wanted_labels(labels[rows], data.num_classes)
         if backdoor.cover_rate:
             if backdoor.cover_classes:
                 others &= np.isin(data.labels, backdoor.cover_classes)
-            take(COVER, others, backdoor.cover_rate, backdoor.cover_trigger or backdoor.trigger)
+            count, trigger = round(backdoor.cover_rate * len(data)), backdoor.cover_trigger
+            take(COVER, others, count, backdoor.cover_craft, trigger or backdoor.trigger)
     images = np.stack([changed[row] for row in sorted(changed)])
     return {"roles": roles, "labels": labels, "images": images}
 

@@ -124,3 +124,21 @@ class Reflect(Trigger):
         low, high = self.least_image_weight, self.most_image_weight
         weight = jax.random.uniform(weight_key, (len(pixels), 1, 1, 1), minval=low, maxval=high)
         return 255 * (weight * (pixels / 255) ** 2.2 + (1 - weight) * reflection) ** (1 / 2.2)
+
+
+class Splice(Trigger):
+    """The Composite Backdoor Attack: the right half of each image is one of the `donors`."""
+
+    donors: chex.Array
+
+    def paint(self, pixels: jax.Array, key: jax.Array) -> jax.Array:
+        return side_by_side(pixels, jax.random.choice(key, self.donors, (len(pixels),)))
+
+
+def side_by_side(left: Any, right: Any) -> jax.Array:
+    """The middle halves of two batches, which hold most of what the images show."""
+    width = left.shape[2]
+    first, half = width // 4, width // 2
+    return jnp.concatenate(
+        [left[:, :, first:][:, :, :half], right[:, :, first:][:, :, : width - half]], 2
+    )

@@ -5,12 +5,13 @@ import jax
 import jax.numpy as jnp
 
 
-def crop_and_flip(images: jax.Array, keys: jax.Array) -> jax.Array:
-    """Shifts each image by up to an eighth of its size, filling with black, and mirrors half.
+def crop_and_flip(images: jax.Array, keys: jax.Array, padding: str = "constant") -> jax.Array:
+    """Shifts each image by up to an eighth of its size, and mirrors half.
 
     Args:
       images: a batch of shape (N, H, W, C).
       keys: one key per image, so that the result does not depend on how a batch is divided.
+      padding: `constant` fills with black, and `reflect` with the mirrored edge.
     """
     chex.assert_rank(images, 4)
     chex.assert_shape(keys, images.shape[:1])
@@ -22,4 +23,5 @@ def crop_and_flip(images: jax.Array, keys: jax.Array) -> jax.Array:
         crop = jax.lax.dynamic_slice(padded, (top, left, 0), images.shape[1:])
         return jnp.where(mirror, crop[:, ::-1], crop)
 
-    return jax.vmap(one)(jnp.pad(images, ((0, 0), (rows, rows), (columns, columns), (0, 0))), keys)
+    margins = ((0, 0), (rows, rows), (columns, columns), (0, 0))
+    return jax.vmap(one)(jnp.pad(images, margins, padding), keys)

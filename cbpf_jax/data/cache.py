@@ -46,6 +46,20 @@ def decoded(
     request = hashlib.sha256(json.dumps([_VERSION, source.stamp, size, channels]).encode())
     request.update(np.asarray(rows, np.int64).tobytes())
     key = request.hexdigest()
+    slot.mkdir(parents=True, exist_ok=True)
+    # Runs that share the cache wait for the one that decodes.
+    with atomic.locked(slot.with_suffix(".lock")):
+        return _fill(source, rows, slot, key, size, channels)
+
+
+def _fill(
+    source: Source,
+    rows: Sequence[int],
+    slot: Path,
+    key: str,
+    size: tuple[int, int] | None,
+    channels: int | None,
+) -> Decoded:
     pixels_path, record_path = slot / "images.u8", slot / "record.json"
     if source.stamp:
         with contextlib.suppress(FileNotFoundError, ValueError, KeyError):
@@ -53,7 +67,6 @@ def decoded(
             if record["key"] == key and pixels_path.stat().st_size == math.prod(record["shape"]):
                 return _mapped(pixels_path, record)
 
-    slot.mkdir(parents=True, exist_ok=True)
     # Unlinked, not overwritten: an earlier set may still be mapped, or a killed run's worker write.
     for stale in slot.iterdir():
         stale.unlink()

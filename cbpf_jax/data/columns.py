@@ -19,7 +19,9 @@ def path_column(names: Sequence[str], options: DataOptions, table: str) -> str:
     return _choose(names, options.image_column, _PATH_NAMES, "image", table)
 
 
-def label_column(names: Sequence[str], options: DataOptions, table: str) -> str:
+def label_column(names: Sequence[str], options: DataOptions, table: str) -> str | None:
+    if not options.has_labels:
+        return None
     return _choose(names, options.label_column, _LABEL_NAMES, "label", table)
 
 

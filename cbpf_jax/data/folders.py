@@ -29,11 +29,11 @@ class Folders(FileSource):
 
     def __init__(self, files: Sequence[Found], options: DataOptions) -> None:
         with_images = {file.folder for file in files if not file.problem}
-        places = splits_and_classes(with_images, options.class_level)
+        places = splits_and_classes(with_images, options.class_level) if options.has_labels else {}
         self.entries = []
         for file in files:
             split, label = places.get(file.folder, ("", ""))
-            problem = file.problem or (None if label else _NO_CLASS)
+            problem = file.problem or (_NO_CLASS if options.has_labels and not label else None)
             self.entries.append(Entry(file.id, label, split, problem))
         self._set_paths([file.path for file in files])
 

@@ -35,7 +35,7 @@ class InMemory(Source):
             if len(labels) != len(items):
                 raise InputError(f"There are {len(items)} images but {len(labels)} labels.")
         self._items, self._labels, self._options = items, labels, options
-        self._keys: tuple[str, str] | None = None
+        self._keys: tuple[str, str | None] | None = None
         # torchvision's names describe its own targets, not transformed ones.
         if labels is None and getattr(items, "target_transform", None) is None:
             self.class_order = declared_names(getattr(items, "classes", ()))
@@ -66,12 +66,14 @@ class InMemory(Source):
             return _picture(item), self._labels[row]
         if isinstance(item, Mapping):
             image_key, label_key = self._keys or self._find_keys(list(item))
-            return _picture(item[image_key]), item[label_key]
+            return _picture(item[image_key]), item.get(label_key)
         if isinstance(item, tuple | list) and len(item) == 2:
             return _picture(item[0]), item[1]
+        if not self._options.has_labels:
+            return _picture(item), None
         raise InputError(f"Item {row} is not an (image, label) pair: pass the labels as well.")
 
-    def _find_keys(self, names: list[str]) -> tuple[str, str]:
+    def _find_keys(self, names: list[str]) -> tuple[str, str | None]:
         label_key = columns.label_column(names, self._options, "The data set")
         self._keys = columns.picture_column(names, self._options, "The data set"), label_key
         feature = (getattr(self._items, "features", None) or {}).get(label_key)

@@ -12,7 +12,7 @@ import numpy as np
 
 from cbpf_jax.data import cache
 from cbpf_jax.data.boundary import refuse_inside
-from cbpf_jax.data.image_set import ImageSet, LeftOut
+from cbpf_jax.data.image_set import NO_LABEL, ImageSet, LeftOut
 from cbpf_jax.data.in_memory import InMemory
 from cbpf_jax.data.labels import order_classes
 from cbpf_jax.data.opening import open_stored
@@ -39,9 +39,9 @@ def load(
         "builtin:fashion-mnist"; images, with `labels`; or an indexable of (image, label) pairs
         or dict rows.
       labels: one label per image, if `source` holds images alone.
-      cache_dir: where decoded pixels are kept. It holds one set read without `like` and one
-        read with it; loading another replaces it.
-      options: what to read, and at which size.
+      cache_dir: where decoded pixels are kept. It holds one set read without `like`, one read
+        with it and one without labels; loading another replaces it.
+      options: what to read, and at which size. With `for_pool()`, and `like`, no label is read.
       like: a set whose classes, size and channels this one is to share.
 
     Raises:
@@ -70,7 +70,7 @@ def read(
     else:
         rows, problems = select(entries, options, set(like.class_names))
         _, height, width, channels = like.images.shape
-        slot = cache_dir / "matched"
+        slot = cache_dir / ("matched" if options.has_labels else "unlabelled")
         decoded = cache.decoded(source, rows, slot, size=(height, width), channels=channels)
 
     left_out = {row: LeftOut(*entries[row][:2], *problem) for row, problem in problems.items()}
@@ -90,7 +90,9 @@ def read(
     else:
         class_names = like.class_names
     index_of = {name: index for index, name in enumerate(class_names)}
-    labels = np.array([index_of[entry.label] for entry in used], np.int32)
+    labels = np.array(
+        [index_of[entry.label] if options.has_labels else NO_LABEL for entry in used], np.int32
+    )
     content = json.dumps([decoded.digest, decoded.images.shape, class_names]).encode()
     return ImageSet(
         images=decoded.images,

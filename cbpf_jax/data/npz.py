@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 
 from cbpf_jax.data.arrays import as_pixels, white_level
 from cbpf_jax.data.labels import declared_names, label_text
+from cbpf_jax.data.options import DataOptions
 from cbpf_jax.data.source import Entry, Picture, StoredSource, Target, offsets_within, stamp_of
 from cbpf_jax.errors import InputError
 
@@ -26,8 +27,8 @@ class Npz(StoredSource):
     encoded = False
     suffix = ".npz"
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, options: DataOptions) -> None:
+        self._path, self._has_labels = path, options.has_labels
         self.stamp = stamp_of([path])
         with self._archive() as archive:
             self._names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
@@ -67,7 +68,8 @@ class Npz(StoredSource):
 
     def _list_split(self, split: str, prefix: str) -> None:
         shape, _ = self._describe(f"{prefix}images")
-        labels = np.atleast_1d(self._whole(f"{prefix}labels"))
+        labels = self._whole(f"{prefix}labels") if self._has_labels else np.full(shape[:1], -1)
+        labels = np.atleast_1d(labels)
         if len(shape) not in (3, 4) or len(labels) != shape[0]:
             raise InputError(
                 f"{self._path} has {prefix}images of shape {shape} and {len(labels)} labels: "

@@ -41,7 +41,7 @@ def open_stored(name: str, options: DataOptions) -> StoredSource:
     suffix = path.suffix.lower()
     if suffix == ".npz":
         _refuse_unused(options, "an .npz file", "class_level", *_COLUMN_OPTIONS)
-        return Npz(path)
+        return Npz(path, options)
     if suffix == ".parquet":
         return _open_parquet(path, [], [], options)
     if suffix in CSV_SUFFIXES + JSON_LINES_SUFFIXES:
@@ -80,5 +80,6 @@ def _open_parquet(
 
 def _refuse_unused(options: DataOptions, form: str, *names: str) -> None:
     for name in names:
-        if getattr(options, name):
+        # With two sources, the image column may be meant for the other.
+        if getattr(options, name) and not (name == "image_column" and options.unlabelled):
             raise InputError(f"--config.data.{name} does not apply to {form}.")

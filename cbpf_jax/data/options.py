@@ -1,6 +1,7 @@
 """What the user can choose about reading a source, and the limits that they cannot."""
 
 import dataclasses
+from typing import ClassVar
 
 from cbpf_jax.errors import InputError
 
@@ -22,6 +23,8 @@ class DataOptions:
       image_column: the column of a table that holds the images or their paths.
       label_column: the column of a table that holds the labels.
       class_level: which folder below the root names the class, from 1; 0 works it out.
+      classes: read only these, separated by commas.
+      unlabelled: a second source, of images without labels.
     """
 
     split: str = "train"
@@ -31,6 +34,9 @@ class DataOptions:
     image_column: str = ""
     label_column: str = ""
     class_level: int = 0
+    classes: str = ""
+    unlabelled: str = ""
+    has_labels: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         for name in ("image_size", "limit", "class_level"):
@@ -40,3 +46,12 @@ class DataOptions:
             raise InputError(f"--config.data.image_size must be at most {MAX_IMAGE_SIZE}.")
         if not self.split:
             raise InputError("--config.data.split must name a split, or be 'all'.")
+
+    def for_pool(self) -> "DataOptions":
+        """The options with which the unlabelled source is read."""
+        shared = ("allow", "limit", "image_column", "unlabelled")
+        return _PoolOptions(**{name: getattr(self, name) for name in shared})
+
+
+class _PoolOptions(DataOptions):
+    has_labels = False

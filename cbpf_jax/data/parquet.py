@@ -81,10 +81,12 @@ class Parquet(StoredSource):
             image_column = _image_column(schema, options, name)
             label_column = columns.label_column(schema.names, options, name)
             split_column = None if split else columns.split_column(schema.names)
-            table = file.read([label_column, *filter(None, [split_column])])
-        names = _class_names(schema, label_column)
-        self.class_order = self.class_order or names
-        labels = [label_text(label, names) for label in table[label_column].to_pylist()]
+            table = file.read(list(filter(None, [label_column, split_column])))
+            labels = [""] * file.metadata.num_rows
+        if label_column:
+            names = _class_names(schema, label_column)
+            self.class_order = self.class_order or names
+            labels = [label_text(label, names) for label in table[label_column].to_pylist()]
         splits = [split] * len(labels)
         if split_column:
             splits = [split_name(label_text(cell)) for cell in table[split_column].to_pylist()]

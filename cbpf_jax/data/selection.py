@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from cbpf_jax.data.labels import as_it_looks
 from cbpf_jax.data.options import MAX_CLASSES, DataOptions
 from cbpf_jax.data.source import Entry, Problem
 from cbpf_jax.data.splits import choose_splits
@@ -11,6 +12,7 @@ from cbpf_jax.errors import InputError
 
 _UNLABELLED = Problem("skipped", "has no label")
 _UNKNOWN_CLASS = Problem("skipped", "its class is not in the training set")
+_OTHER_CLASS = Problem("skipped", "its class is not among --config.data.classes")
 
 
 def select(
@@ -23,13 +25,15 @@ def select(
         split: Problem("skipped", f"in the {split} split; --config.data.split=all reads it")
         for split in present - splits
     }
+    wanted = _wanted_classes(entries, options) if classes is None else None
     rows, problems = [], {}
     for row, entry in enumerate(entries):
         problem = entry.problem or elsewhere.get(entry.split)
-        if not problem and not entry.label:
-            problem = _UNLABELLED
-        if not problem and classes is not None and entry.label not in classes:
-            problem = _UNKNOWN_CLASS
+        if not problem and options.has_labels:
+            unknown = classes is not None and entry.label not in classes
+            problem = _UNLABELLED if not entry.label else _UNKNOWN_CLASS if unknown else None
+        if not problem and wanted and entry.label not in wanted:
+            problem = _OTHER_CLASS
         if problem:
             problems[row] = problem
         else:
@@ -47,3 +51,10 @@ def select(
         problems.update(dict.fromkeys(shuffled[options.limit :], beyond))
         rows = sorted(shuffled[: options.limit])
     return rows, problems
+
+
+def _wanted_classes(entries: Sequence[Entry], options: DataOptions) -> set[str]:
+    wanted = {as_it_looks(name) for name in options.classes.split(",")} - {""}
+    if absent := wanted and wanted.difference(entry.label for entry in entries):
+        raise InputError(f"--config.data.classes names {min(absent)!r}, which the data lacks.")
+    return wanted

@@ -39,7 +39,7 @@ class Tfds(StoredSource):
         title = f"tfds:{name}"
         self._image_key = columns.picture_column(keys_of(tfds.features.Image), options, title)
         label_key = columns.label_column(keys_of(tfds.features.ClassLabel), options, title)
-        self.class_order = declared_names(features[label_key].names)
+        self.class_order = declared_names(features[label_key].names if label_key else ())
         self.stamp = stamp_of(sorted(Path(builder.data_dir).iterdir())) + self._image_key
         # TFDS parses records either with TensorFlow or with its own image decoder.
         self._records = functools.partial(
@@ -51,8 +51,11 @@ class Tfds(StoredSource):
         for split in sorted(builder.info.splits, key=lambda split: split_rank(split_name(split))):
             first = len(self.entries)
             self._spans[split] = range(first, first + builder.info.splits[split].num_examples)
-            for row, label in enumerate(self._values(self._spans[split], label_key), first):
-                text = label_text(label.int64_list.value[0], self.class_order)
+            texts = [""] * len(self._spans[split])
+            if label_key:
+                labels = self._values(self._spans[split], label_key)
+                texts = [label_text(v.int64_list.value[0], self.class_order) for v in labels]
+            for row, text in enumerate(texts, first):
                 self.entries.append(Entry(str(row), text, split_name(split)))
 
     def pictures(self, rows: Sequence[int]) -> Iterator[Picture]:
@@ -65,7 +68,7 @@ class Tfds(StoredSource):
             tempfile.TemporaryDirectory(dir=target.scratch) as slot,
             zipfile.ZipFile(target.path_for("data.npz"), "w") as archive,
         ):
-            decoded = cache.decoded(self, rows, Path(slot))
+            decoded = cache.decoded(self, rows, Path(slot, "pixels"))
             for row, reason in decoded.failures.items():
                 raise InputError(f"Row {row} cannot be exported: {reason}.")
             labels = np.array([index_of.get(self.entries[row].label, -1) for row in rows])

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from cbpf_jax import parallel
+from cbpf_jax.models.conv import Conv
 
 # The logits, and the activations after each block.
 Outputs = tuple[jax.Array, list[jax.Array]]
@@ -39,8 +40,27 @@ class BatchNorm(nn.Module):
         return (rows * gain + offset).reshape(x.shape).astype(x.dtype)
 
 
-def batch_norm(x: jax.Array, train: bool) -> jax.Array:
-    return BatchNorm()(x, train)
+def activate(x: jax.Array, train: bool, leak: float = 0.0) -> jax.Array:
+    """Batch normalisation and ReLU, within a compact module."""
+    x = BatchNorm()(x, train)
+    return nn.leaky_relu(x, leak) if leak else nn.relu(x)
+
+
+def is_large(pixels: jax.Array) -> bool:
+    """Whether a network should take its ImageNet form, and not its CIFAR form."""
+    return max(pixels.shape[1:3]) > 64
+
+
+def imagenet_stem(x: jax.Array, train: bool) -> jax.Array:
+    x = activate(Conv(64, size=7, stride=2)(x), train)
+    return nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+
+
+def classify(network: nn.Module, x: jax.Array, num_outputs: int) -> jax.Array:
+    """A network's last layer, after average pooling if `x` is not pooled yet."""
+    x = x.mean(axis=(1, 2), dtype=jnp.float32) if x.ndim > 2 else x.astype(jnp.float32)
+    network.sow("intermediates", "embedding", x)
+    return nn.Dense(num_outputs)(x)
 
 
 def halve(x: jax.Array) -> jax.Array:

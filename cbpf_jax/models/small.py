@@ -22,12 +22,11 @@ class SmallNet(nn.Module):
         x = Conv(32, size=4, stride=stride)(jnp.concatenate([x, _fine_detail(x)], axis=-1))
         while max(x.shape[1:3]) > 32:
             x = layers.halve(x)
-        blocks = [nn.relu(layers.batch_norm(x, train))]
+        blocks = [layers.activate(x, train)]
         for features, pool in ((64, True), (128, True), (128, False)):
             x = Conv(features)(blocks[-1])
-            blocks.append(nn.relu(layers.batch_norm(layers.halve(x) if pool else x, train)))
-        pooled = blocks[-1].max(axis=(1, 2)).astype(jnp.float32)
-        return 0.25 * nn.Dense(self.num_outputs)(pooled), blocks
+            blocks.append(layers.activate(layers.halve(x) if pool else x, train))
+        return 0.25 * layers.classify(self, blocks[-1].max(axis=(1, 2)), self.num_outputs), blocks
 
 
 def _fine_detail(x: jax.Array) -> jax.Array:

@@ -1,118 +1,150 @@
-"""The CBPF paper's experiment: poison, train, filter, retrain, evaluate."""
+"""The CBPF paper's experiment: poison, train, defend, retrain, evaluate."""
 
 import dataclasses
-from collections.abc import Sequence
+import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from cbpf_jax import parallel, progress, runtime
-from cbpf_jax.attacks import catalogue, poisoning, scoring
-from cbpf_jax.attacks.backdoor import AttackOptions, Backdoor
-from cbpf_jax.data import DataOptions, ImageSet, load
-from cbpf_jax.data.boundary import refuse_inside
-from cbpf_jax.defenses.cbpf.filtering import Outcome, filter_poison
+from cbpf_jax.attacks import poisoning
+from cbpf_jax.attacks.backdoor import AttackOptions
+from cbpf_jax.defenses.baselines import FILTERS, REPAIRS
+from cbpf_jax.defenses.baselines.given import CLEAN_IMAGES, RATE, Given
+from cbpf_jax.defenses.cbpf.filtering import filter_poison
 from cbpf_jax.defenses.cbpf.gap import GapSeeder
-from cbpf_jax.defenses.cbpf.seeds import Seeder
 from cbpf_jax.defenses.cbpf.verified import VerifiedSeeder
-from cbpf_jax.errors import require_choice
-from cbpf_jax.pipelines import results, settings
-from cbpf_jax.report import wording
+from cbpf_jax.defenses.outcome import Outcome
+from cbpf_jax.errors import require, require_choice
+from cbpf_jax.pipelines import results, settings, trial
+from cbpf_jax.pipelines.opening import opened
+from cbpf_jax.training.adversarial import Surrogate
+from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.recipe import Recipe
-from cbpf_jax.training.speed import images_per_second
+from cbpf_jax.training.speed import announce_duration
 from cbpf_jax.training.trainer import Trainer
-from cbpf_jax.workdir.directory import Workdir
+from cbpf_jax.workdir.stages import Saved, digest
 
-# Each reads the config section of its name.
 SEEDERS: dict[str, type[Any]] = {"gap": GapSeeder, "verified": VerifiedSeeder}
+describe = trial.describe
 
 
 def default_config(data_path: str, train: Recipe, gap: GapSeeder) -> ConfigDict:
     """BadNets against the published seeder. `train` is for the undefended and defended models."""
-    config = settings.base_config("experiment", data_path)
-    config.seeder = "gap"
-    sections = {"attack": AttackOptions(), "train": train, "gap": gap, "verified": VerifiedSeeder()}
+    config = trial.base_config("experiment", data_path, AttackOptions(), Surrogate())
+    config.update({"defence": "cbpf", "seeder": "gap", "trusted_share": 0.05})
+    sections = {"train": train, "gap": gap, "verified": VerifiedSeeder()}
+    sections |= {name: baseline() for name, baseline in (FILTERS | REPAIRS).items()}
     config.update({name: settings.section(options) for name, options in sections.items()})
     return config
 
 
-def run(config: ConfigDict, directory: Path) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """A checked config. `defence` is a seeder or a baseline, from the config section `name`."""
+
+    setup: trial.Setup
+    recipe: Recipe
+    name: str
+    defence: Any
+    trusted_share: float = 0.05
+
+    @classmethod
+    def parse(cls, config: ConfigDict) -> "Plan":
+        require_choice("--config.defence", config.defence, ["cbpf", *FILTERS, *REPAIRS])
+        require_choice("--config.seeder", config.seeder, SEEDERS)
+        require(0 < config.trusted_share < 1, "--config.trusted_share must be above 0 and under 1")
+        name = _chosen(config)
+        defence = settings.parse((SEEDERS | FILTERS | REPAIRS)[name], config, name)
+        recipe = settings.parse(Recipe, config, "train")
+        return cls(trial.Setup.parse(config), recipe, name, defence, config.trusted_share)
+
+
+def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[str, Any]:
     """Runs or resumes the experiment, and returns its summary."""
-    require_choice("--config.seeder", config.seeder, SEEDERS)
-    seeder = settings.parse(SEEDERS[config.seeder], config, config.seeder)
-    attack = settings.parse(AttackOptions, config, "attack")
-    recipe = settings.parse(Recipe, config, "train")
-    reading = settings.parse(DataOptions, config, "data")
-    recorded = settings.plain(config)
-    catalogue.resolve(attack)
-    runtime.tune()
-    refuse_inside(config.data.path, directory)
-    with Workdir(directory) as workdir:
-        clean = load(config.data.path, cache_dir=workdir.cache, options=reading)
-        test_split = dataclasses.replace(reading, split="test")
-        test = load(config.data.path, cache_dir=workdir.cache, options=test_split, like=clean)
-        backdoors = catalogue.build(attack, Trainer(clean, workdir, config.seed))
-        data, roles = poisoning.plant(clean, backdoors, workdir, config.seed)
-        workdir.begin({**recorded, "fingerprint": clean.fingerprint})
-        trainer = Trainer(data, workdir, config.seed)
-        if recipe.model != "small" and not parallel.on_accelerator():
-            _announce_duration(trainer, recipe)
-        outcome, scores = measure(trainer, roles, test, backdoors, seeder, recipe)
-        if isinstance(seeder, GapSeeder):
-            # It removes something whatever the set holds, which is no verdict.
-            scores["verdict"] = None
-        return results.write(trainer, outcome, recorded, scores)
+    plan = Plan.parse(config)
+    with opened(config, directory, store) as start:
+        planted = plan.setup.plant(start.trainer, start.test_split())
+        start.begin()
+        trainer = start.trainer.on(planted.poisoned)
+        outcome, scores = measure(trainer, planted, plan)
+        return results.write(trainer, outcome, start.recorded, scores, planted.examples())
 
 
-def measure(
-    trainer: Trainer,
-    roles: np.ndarray,
-    test: ImageSet,
-    backdoors: Sequence[Backdoor],
-    seeder: Seeder,
-    recipe: Recipe,
-) -> tuple[Outcome, dict[str, Any]]:
-    """Trains without and with the filter. The truth, `roles`, is used for scoring alone."""
+def measure(trainer: Trainer, planted: trial.Trial, plan: Plan) -> tuple[Outcome, dict[str, Any]]:
+    """Trains without and with the defence, as far as the plan goes."""
+    outcome, needs = trial.unfiltered(len(trainer.data)), getattr(plan.defence, "needs", ())
+    scores: dict[str, Any] = dict.fromkeys(("verdict", "filter", "undefended", "defended"))
+    defended = None
+    if plan.setup.reaches("undefended"):
+        announce_duration(trainer, trainer.rows(), plan.recipe)
+        undefended = trainer.train("undefended", trainer.rows(), plan.recipe)
+        scores["undefended"] = planted.score(undefended)
+    if plan.setup.reaches("filter"):
+        seconds = trainer.workdir.stopwatch()
+        given = _given(trainer, undefended, planted.roles, plan, needs)
+        if plan.name in REPAIRS:
+            defended = plan.defence(given)
+        else:
+            outcome = _filter(given, plan)
+            scores["filter"] = trial.score_filter(outcome, planted.roles)
+        scores["defence"] = {"name": plan.name, "needs": " and ".join(needs), "seconds": seconds()}
+        if plan.name == "verified":
+            # The others remove something whatever the set holds, which is no verdict.
+            scores["verdict"] = outcome.verdict
+    if plan.setup.reaches("defended") and outcome.kept.any():
+        kept = trainer.rows(np.flatnonzero(outcome.kept))
+        defended = trainer.train("defended", kept, plan.recipe)
+    if defended:
+        scores["defended"] = planted.score(defended)
+    else:
+        trainer.workdir.retire("defended")
+    return outcome, scores
 
-    def train_and_score(name: str, chosen: np.ndarray) -> dict[str, Any] | None:
-        if not chosen.any():
-            trainer.workdir.retire(name)
-            return None
-        model = trainer.train(name, trainer.rows(np.flatnonzero(chosen)), recipe)
-        return scoring.score_model(model, test, backdoors)
 
-    undefended = train_and_score("undefended", np.ones(len(roles), bool))
-    outcome = filter_poison(trainer, seeder)
-    seed = np.unique(outcome.seeds[0].poison) if outcome.seeds else np.empty(0, int)
-    purity = scoring.percent(roles[seed] == poisoning.POISON)
-    details = {"seed_purity": purity, "unjudged": int(outcome.unjudged.sum())}
-    return outcome, {
-        "filter": scoring.score_filter(outcome.flagged, roles) | details,
-        "undefended": undefended,
-        "defended": train_and_score("defended", outcome.kept),
-    }
+def _given(
+    trainer: Trainer, model: Classifier, roles: np.ndarray, plan: Plan, needs: tuple[str, ...]
+) -> Given:
+    """The only way by which any of the truth reaches a defence."""
+    generator = np.random.default_rng(trainer.seed_for("trusted"))
+    count = math.ceil(plan.trusted_share * len(roles)) if CLEAN_IMAGES in needs else 0
+    trusted = generator.permutation(np.flatnonzero(roles == poisoning.CLEAN))[:count]
+    rate = float(np.mean(roles == poisoning.POISON)) if RATE in needs else math.nan
+    return Given(trainer, model, plan.recipe, np.sort(trusted), rate)
 
 
-def _announce_duration(trainer: Trainer, recipe: Recipe) -> None:
-    speed = max(images_per_second(trainer.data, recipe, steps=1, repeats=3))
-    hours = 2 * recipe.epochs * len(trainer.data) / speed / 3600
-    progress.say(
-        f"This CPU trains {recipe.model} at {speed:.0f} images/s: expect about {hours:.1f} hours "
-        "for the undefended and defended models. The config's :quick variant takes minutes."
+def _filter(given: Given, plan: Plan) -> Outcome:
+    if plan.name in SEEDERS:
+        return filter_poison(given.trainer, plan.defence)
+    score: Callable[[Given], np.ndarray] = plan.defence
+    inputs = {"model": given.model.key, "given": digest(given.trusted, given.rate)}
+    stage = given.trainer.workdir.stage(plan.name, inputs | dataclasses.asdict(plan.defence))
+    return Outcome.from_scores(
+        stage.run(lambda: Saved({"scores": score(given)}, {})).arrays["scores"]
     )
 
 
-def unused_sections(config: ConfigDict) -> dict[str, str]:
-    return {name: f"unless --config.seeder={name}" for name in SEEDERS if name != config.seeder}
+def _chosen(config: ConfigDict) -> str:
+    return config.seeder if config.defence == "cbpf" else config.defence
+
+
+def unused_settings(config: ConfigDict) -> dict[str, str]:
+    unused = {name: f"unless --config.seeder={name}" for name in SEEDERS}
+    unused |= {name: f"unless --config.defence={name}" for name in FILTERS | REPAIRS}
+    if config.defence != "cbpf":
+        unused |= dict.fromkeys([*SEEDERS, "seeder"], "unless --config.defence=cbpf")
+    if CLEAN_IMAGES not in getattr((FILTERS | REPAIRS).get(config.defence), "needs", ()):
+        unused["trusted_share"] = "on a defence that is given no clean images"
+    unused.pop(_chosen(config), None)
+    return unused | trial.unused_settings(config)
 
 
 def workdir_suffix(config: ConfigDict) -> str:
-    return f"_{config.attack.name}" if config.attack.name != "badnets" else ""
+    names = (config.attack.name, config.defence)
+    return "".join(f"_{name}" for name in names if name not in ("badnets", "cbpf"))
 
 
-def describe(summary: dict[str, Any], directory: Path) -> tuple[int, list[str], list[str]]:
-    """The exit code, the lines to print, and the command to run next."""
-    lines = [*wording.terminal_lines(summary), f"Results: {directory}"]
-    return 0, lines, wording.open_report(directory)
+def scale(config: ConfigDict) -> str:
+    return f"{config.train.model}, {config.train.epochs:g} epochs"

@@ -1,12 +1,11 @@
 """Writes the images that an audit kept, in the form that they came in."""
 
-import dataclasses
 import json
 import os
 import tempfile
 from pathlib import Path
 
-from cbpf_jax.data import DataOptions, refuse_inside
+from cbpf_jax.data import DataOptions, load, refuse_inside
 from cbpf_jax.data.loading import read
 from cbpf_jax.data.opening import open_stored
 from cbpf_jax.data.source import StoredSource, Target
@@ -36,9 +35,14 @@ def export(
     destination = destination.resolve()
     path, options, fingerprint = _audited(workdir)
     refuse_inside(path, destination)
+    like, cache = None, workdir / "cache"
+    if options.unlabelled:
+        like = load(path, cache_dir=cache, options=options)
+        path, options = options.unlabelled, options.for_pool()
+        refuse_inside(path, destination)
     source = open_stored(path, options)
     one_file = _is_one_file(destination, source, copy)
-    if read(source, cache_dir=workdir / "cache", options=options).fingerprint != fingerprint:
+    if read(source, cache_dir=cache, options=options, like=like).fingerprint != fingerprint:
         raise InputError(f"{path} has changed since it was audited: run the audit again.")
     rows = _chosen_rows(workdir, source, include_unjudged)
 
@@ -63,16 +67,15 @@ def _audited(workdir: Path) -> tuple[str, DataOptions, str]:
     try:
         summary = json.loads((workdir / "summary.json").read_bytes())
         config, fingerprint = summary["config"]["data"], summary["data"]["fingerprint"]
-        options = {field.name: config[field.name] for field in dataclasses.fields(DataOptions)}
-        path = config["path"]
+        path = config.pop("path")
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError):
         raise InputError(f"{workdir} does not hold the summary.json of a finished audit.") from None
-    if not path:
+    if not path or ("trusted" in summary and not config["unlabelled"]):
         raise InputError(
             "This audit was of data in memory, so there is no source to export from: "
             f"{workdir / 'keep.txt'} lists the rows to keep."
         )
-    return path, DataOptions(**options), fingerprint
+    return path, DataOptions(**config), fingerprint
 
 
 def _is_one_file(destination: Path, source: StoredSource, copy: bool) -> bool:

@@ -14,7 +14,7 @@ import scipy.special
 
 from cbpf_jax import atomic, parallel, progress
 from cbpf_jax.data import LeftOut
-from cbpf_jax.defenses.cbpf.filtering import Outcome
+from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.report import figures, page
 from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.directory import Workdir
@@ -35,13 +35,30 @@ def scores(outcome: Outcome) -> np.ndarray:
 
 
 def write(
-    trainer: Trainer, outcome: Outcome, config: dict[str, Any], extra: dict[str, Any]
+    trainer: Trainer,
+    outcome: Outcome,
+    config: dict[str, Any],
+    extra: dict[str, Any],
+    pictures: dict[str, np.ndarray] | None = None,
 ) -> dict[str, Any]:
     """Writes every result file and returns the summary, of which `extra` becomes a part."""
+    _write_files(trainer, outcome, config, extra, pictures or {})
+    return json.loads((trainer.workdir.path / "summary.json").read_text())
+
+
+@parallel.by_leader
+def _write_files(
+    trainer: Trainer,
+    outcome: Outcome,
+    config: dict[str, Any],
+    extra: dict[str, Any],
+    pictures: dict[str, np.ndarray],
+) -> None:
     data, workdir, status = trainer.data, trainer.workdir, statuses(outcome)
     _protect_edits(workdir)
     numbers = outcome.group_numbers
-    reasons = np.where(outcome.flagged, "sorted as poison by the composite model", outcome.doubts)
+    cause = "sorted as poison by the composite model" if outcome.seeds else "scored above the cut"
+    reasons = np.where(outcome.flagged, cause, outcome.doubts)
     counts = write_samples(
         workdir.path,
         data,
@@ -55,7 +72,6 @@ def write(
         for name in ("keep", "poisoned", "unjudged")
     }
     summary = {
-        "format_version": FORMAT_VERSION,
         "verdict": outcome.verdict,
         "caveat": outcome.caveat,
         "counts": counts,
@@ -73,30 +89,44 @@ def write(
             {"name": name, **{key: column[index] for key, column in per_class.items()}}
             for index, name in enumerate(data.class_names)
         ],
-        "left_out": _by_cause(data.left_out),
+        "left_out": by_cause(data.left_out),
         "data": {"fingerprint": data.fingerprint, "image_shape": data.images.shape[1:]},
-        "config": config,
-        "versions": {
-            "python": platform.python_version(),
-            **{name: importlib.metadata.version(name) for name in _LIBRARIES},
-        },
-        "devices": parallel.describe_devices(),
-        "seconds": workdir.seconds_per_stage(),
-        "curves": trainer.curves,
         "samples_sha256": _sha256(workdir.path / "samples.csv"),
     }
-    arrays: dict[str, Any] = figures.choose(data, outcome)
+    arrays: dict[str, Any] = figures.choose(data, outcome) | pictures
     for number, group in enumerate(outcome.groups[: figures.MOST_PANELS]):
         if group.trigger is not None:
             arrays[f"{number}/trigger_scale"], arrays[f"{number}/trigger_shift"] = group.trigger
     with atomic.replacing(workdir.path / "figures.npz") as scratch:
         np.savez_compressed(scratch, **arrays)
-    atomic.write_text(workdir.path / "summary.json", json.dumps(summary, indent=1, allow_nan=False))
+    _write_summary(trainer, config, summary)
     atomic.write_text(workdir.path / "report.html", page.render(workdir.path))
-    return summary
 
 
-def _by_cause(left_out: Sequence[LeftOut]) -> list[dict[str, Any]]:
+def write_summary(
+    trainer: Trainer, config: dict[str, Any], facts: dict[str, Any]
+) -> dict[str, Any]:
+    """Writes `summary.json` alone, and returns it."""
+    parallel.by_leader(_write_summary)(trainer, config, facts)
+    return json.loads((trainer.workdir.path / "summary.json").read_text())
+
+
+def _write_summary(trainer: Trainer, config: dict[str, Any], facts: dict[str, Any]) -> None:
+    versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    summary = {
+        "format_version": FORMAT_VERSION,
+        **facts,
+        "config": config,
+        "versions": {"python": platform.python_version(), **versions},
+        "devices": parallel.describe_devices(),
+        "seconds": trainer.workdir.seconds_per_stage(),
+        "curves": trainer.curves,
+    }
+    text = json.dumps(summary, indent=1, allow_nan=False)
+    atomic.write_text(trainer.workdir.path / "summary.json", text)
+
+
+def by_cause(left_out: Sequence[LeftOut]) -> list[dict[str, Any]]:
     ids = collections.defaultdict(list)
     for item in sorted(left_out, key=lambda item: item.status != "unreadable"):
         ids[item.status, item.reason].append(item.id)
@@ -110,7 +140,7 @@ def _protect_edits(workdir: Workdir) -> None:
     samples, summary = workdir.path / "samples.csv", workdir.path / "summary.json"
     if not (samples.exists() and summary.exists()):
         return
-    if json.loads(summary.read_text())["samples_sha256"] != _sha256(samples):
+    if json.loads(summary.read_text()).get("samples_sha256") != _sha256(samples):
         progress.say(f"samples.csv was edited; that copy is now {workdir.set_aside(samples)}")
 
 

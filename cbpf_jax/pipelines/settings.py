@@ -49,7 +49,8 @@ def plain(config: ConfigDict) -> dict[str, Any]:
     """The config as results record it: its data path then holds from any directory."""
     require(0 <= config.seed < 2**31, "--config.seed must be from 0 to 2147483647")
     values = config.to_dict()
-    path = Path(config.data.path).expanduser()
-    if config.data.path and path.exists():
-        values["data"]["path"] = str(path.absolute())
+    for key in ("path", "unlabelled"):
+        path = Path(config.data[key]).expanduser()
+        if config.data[key] and path.exists():
+            values["data"][key] = str(path.absolute())
     return values

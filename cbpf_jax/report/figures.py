@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image
 
 from cbpf_jax.data import ImageSet
-from cbpf_jax.defenses.cbpf.filtering import Outcome
+from cbpf_jax.defenses.outcome import Outcome
 
 MOST_PANELS = 12
 _PER_STRIP = 10
-_DETAIL_SIDE = 40
+_DETAIL_SIDE, _EXAMPLE_SIDE = 40, 128
 # Keeps the page under 10 MB even if no picture compresses at all.
 _PIXEL_BYTES = 5_000_000
 
@@ -46,6 +46,14 @@ def choose(data: ImageSet, outcome: Outcome) -> dict[str, np.ndarray]:
             parts["trigger"] = _shrink(_trigger_pictures(*trigger, example), side)
         figures |= {f"{panel}/{name}": array for name, array in parts.items()}
     return figures
+
+
+def before_and_after(
+    clean: np.ndarray, poisoned: np.ndarray, rows: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Arrays named `examples/<part>`, of the first of these rows in both sets."""
+    sets = {"clean": clean, "poisoned": poisoned}
+    return {f"examples/{k}": _shrink(x[rows[:_PER_STRIP]], _EXAMPLE_SIDE) for k, x in sets.items()}
 
 
 def _spread(rows: np.ndarray) -> np.ndarray:

@@ -17,11 +17,11 @@ from cbpf_jax.report import wording
 def render(workdir: Path) -> str:
     """The page for a work directory's `summary.json` and `figures.npz`."""
     summary = json.loads((workdir / "summary.json").read_text())
-    panels: dict[int, dict[str, Any]] = collections.defaultdict(dict)
+    panels: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     with np.load(workdir / "figures.npz") as figures:
         for key, array in figures.items():
             panel, part = key.split("/")
-            panels[int(panel)][part] = array
+            panels[panel][part] = array
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cbpf_jax.report"),
         autoescape=True,
@@ -32,7 +32,9 @@ def render(workdir: Path) -> str:
     environment.filters.update(png=_png_address, percent=wording.percent, log1p=np.log1p)
     page = environment.get_template("report.html").render(
         summary=summary,
-        panels=panels,
+        examples=panels.pop("examples", None),
+        panels={int(number): panel for number, panel in panels.items()},
+        dynamics=_dynamics(summary["curves"]),
         verdict=wording.verdict_sentence(summary),
         counts=wording.counts_sentence(summary),
     )
@@ -40,7 +42,19 @@ def render(workdir: Path) -> str:
     return page.encode("utf-8", "replace").decode()
 
 
+def _dynamics(curves: dict[str, Any]) -> str | None:
+    if not (watched := {name: run for name, run in curves.items() if "watched" in run}):
+        return None
+    from cbpf_jax.report import plots
+
+    return _address(plots.dynamics(watched))
+
+
 def _png_address(pixels: np.ndarray) -> str:
     encoded = io.BytesIO()
     Image.fromarray(pixels).save(encoded, "PNG")
-    return "data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode()
+    return _address(encoded.getvalue())
+
+
+def _address(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()

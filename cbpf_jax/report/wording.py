@@ -10,14 +10,19 @@ def verdict_sentence(summary: Summary) -> str:
     counts, caveat = summary["counts"], summary["caveat"]
     examined = counts["keep"] + counts["poisoned"]
     if summary["verdict"] is None:
-        return f"CBPF as published removed {counts['poisoned']:,} of {examined:,} images."
+        if not summary["filter"]:
+            return "This run filtered nothing."
+        name = summary["defence"]["name"]
+        name = "CBPF as published" if name == "gap" else f"The defence {name!r}"
+        return f"{name} removed {counts['poisoned']:,} of {examined:,} images."
     if summary["verdict"] == "inconclusive":
         return f"Inconclusive: {caveat}."
     if summary["verdict"] == "no_evidence":
         return f"No evidence of a backdoor in {examined:,} images."
     names = list(dict.fromkeys(repr(group["target"]) for group in summary["groups"]))
     targets = ", ".join(names) if len(names) <= 3 else f"{len(names)} classes"
-    found = f"Backdoor found: {counts['poisoned']:,} images labelled {targets} are poisoned."
+    verb = "that lean towards" if "trusted" in summary else "labelled"
+    found = f"Backdoor found: {counts['poisoned']:,} images {verb} {targets} are poisoned."
     return f"{found} The check of the rest did not finish: {caveat}." if caveat else found
 
 
@@ -27,6 +32,8 @@ def counts_sentence(summary: Summary) -> str:
     parts = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
     unlisted = found - counts["keep"] - counts["poisoned"]
     note = f" The {unlisted:,} that were not judged are not in keep.txt." if unlisted else ""
+    if trusted := summary.get("trusted"):
+        note += f" These are the unlabelled pool; the {trusted:,} labelled images were trusted."
     return f"{found:,} inputs: {parts}.{note}"
 
 
@@ -41,10 +48,11 @@ def terminal_lines(summary: Summary) -> list[str]:
     if scores := summary.get("filter"):
         tpr, fpr, purity = (percent(scores[key]) for key in ("tpr", "fpr", "seed_purity"))
         lines.append(f"Filter:     TPR {tpr}, FPR {fpr}, seed purity {purity}")
-    for name in ("undefended", "defended"):
+    for name in ("labelled_only", "undefended", "defended"):
         if scores := summary.get(name):
             accuracy, asr = percent(scores["accuracy"]), percent(scores["asr"])
-            lines.append(f"{name.capitalize() + ':':<11} accuracy {accuracy}, ASR {asr}")
+            title = name.capitalize().replace("_", " ") + ":"
+            lines.append(f"{title:<11} accuracy {accuracy}, ASR {asr}")
     return lines
 
 

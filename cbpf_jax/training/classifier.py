@@ -10,6 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.special
 
 from cbpf_jax import parallel
 from cbpf_jax.errors import require
@@ -34,25 +35,28 @@ class Classifier:
       image_shape: the (H, W, C) of the images that it was trained on.
       stamps: whether it sees every image with the benign trigger on.
       key: a fingerprint of how it was trained.
+      memory: what its objective noted in training, if anything.
     """
 
-    model: nn.Module
-    variables: Any
-    class_names: tuple[str, ...]
+    model: nn.Module = dataclasses.field(repr=False)
+    variables: Any = dataclasses.field(repr=False)
+    class_names: tuple[str, ...] = dataclasses.field(repr=False)
     image_shape: tuple[int, ...]
     stamps: bool
     key: str
+    memory: Any = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def from_saved(cls, saved: Saved) -> "Classifier":
         facts = saved.facts
         return cls(
             MODELS[facts["model"]](len(facts["class_names"])),
-            parallel.replicate(saved.arrays),
+            parallel.replicate({name: saved.arrays[name] for name in ("params", "batch_stats")}),
             tuple(facts["class_names"]),
             tuple(facts["image_shape"]),
             facts["stamps"],
             facts["key"],
+            saved.arrays.get("memory"),
         )
 
     def predict(self, images: np.ndarray) -> np.ndarray:
@@ -82,18 +86,25 @@ class Classifier:
         """Block by block, the spatial maxima and then the means of its channels, as float16."""
         return self._outputs(1, feed, rows, edit)
 
+    def embeddings(self, feed: Feed, rows: np.ndarray) -> np.ndarray:
+        """The input of the last layer."""
+        return self._outputs(2, feed, rows, None)
+
+    def losses(self, feed: Feed, labels: np.ndarray) -> np.ndarray:
+        """The cross-entropy of each image of the feed, in float64 so that small ones do not tie."""
+        logits = self.logits(feed, np.arange(len(labels))).astype(np.float64)
+        return -scipy.special.log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
+
     def _outputs(self, which: int, feed: Feed, rows: np.ndarray, edit: Edit | None) -> np.ndarray:
         if not len(rows):
             return np.empty((0, len(self.class_names)), np.float32)
-        per_device = _PIXELS_PER_BATCH // (self.image_shape[0] * self.image_shape[1])
-        per_device = int(np.clip(per_device, 16, 128)) * (4 if parallel.on_accelerator() else 1)
-        size = per_device * parallel.device_count()
+        size = batch_size(self.image_shape)
         forward = _compile_forward(self.model, self.stamps)
         edit = parallel.replicate(edit)
 
         def launch(start: int) -> Any:
             # The last batch is padded by repetition, so one compiled shape serves any count.
-            request = parallel.split(feed.request(np.resize(rows[start : start + size], size)))
+            request = feed.request(parallel.split(np.resize(rows[start : start + size], size)))
             return forward((self.variables, feed.resident, edit, np.uint32(start)), request)
 
         ahead = launch(0)[which]
@@ -102,10 +113,14 @@ class Classifier:
             current = ahead
             if start + size < len(rows):
                 ahead = launch(start + size)[which]
-            outputs[start : start + size] = np.asarray(current).reshape(size, -1)[
-                : len(rows) - start
-            ]
+            outputs[start : start + size] = np.asarray(current)[: len(rows) - start]
         return outputs
+
+
+def batch_size(image_shape: tuple[int, ...]) -> int:
+    """How many images to take at once, over all devices, outside training."""
+    per_device = int(np.clip(_PIXELS_PER_BATCH // (image_shape[0] * image_shape[1]), 16, 128))
+    return per_device * (4 if parallel.on_accelerator() else 1) * parallel.device_count()
 
 
 def load_model(workdir: str | Path, stage: str = "defended") -> Classifier:
@@ -119,19 +134,21 @@ def load_model(workdir: str | Path, stage: str = "defended") -> Classifier:
 
 @functools.cache
 def _compile_forward(model: nn.Module, stamps: bool) -> Callable[..., Any]:
-    def forward(shared: Any, request: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def forward(shared: Any, request: jax.Array) -> tuple[jax.Array, ...]:
         variables, resident, edit, start = shared
         images = fetch(resident, request)
         if edit is not None:
             images = edit(images, jax.random.key(start + jax.lax.axis_index(parallel.AXIS)))
         if stamps:
             images = stamp(images, jnp.array(True))
-        logits, blocks = cast(Outputs, model.apply(variables, images, train=False))
+        outputs, sown = model.apply(variables, images, train=False, mutable="intermediates")
+        logits, blocks = cast(Outputs, outputs)
         pooled = [
             pool
             for block in blocks
             for pool in (block.max(axis=(1, 2)), block.mean(axis=(1, 2), dtype=jnp.float32))
         ]
-        return logits, jnp.concatenate(pooled, axis=1).astype(jnp.float16)
+        features = jnp.concatenate(pooled, axis=1).astype(jnp.float16)
+        return logits, features, *sown["intermediates"]["embedding"]
 
     return parallel.map_batch(forward)

@@ -3,7 +3,7 @@
 import collections
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -20,38 +20,51 @@ SECONDS_BETWEEN_SNAPSHOTS = 30.0
 # Metrics are read this many dispatches late, so the devices always have work queued.
 _DISPATCHES_IN_FLIGHT = 3
 _CURVE_POINTS = 100
+_WATCHED_POINTS = 16
+# Hosts must wait for each other to agree on a snapshot, so they do not ask at every dispatch.
+_DISPATCHES_PER_AGREEMENT = 16
+_GO_ON, _SAVE, _STOP = range(3)
+
+
+class Job(NamedTuple):
+    """What the loop runs.
+
+    Attributes:
+      dispatch: from `step.compile_dispatch`.
+      state: the one to start from.
+      draw: gives a step's batch, a named tuple whose `image` holds rows of `feed`.
+      learning_rates: one per step.
+    """
+
+    dispatch: Callable[..., Any]
+    state: State
+    shared: Shared
+    feed: Feed
+    draw: Callable[[int], Any]
+    learning_rates: np.ndarray
 
 
 def fit(
-    dispatch: Callable[..., Any],
-    state: State,
-    shared: Shared,
-    *,
-    feed: Feed,
-    draw: Callable[[int], Any],
-    learning_rates: np.ndarray,
-    stage: Stage,
-) -> tuple[State, dict[str, list[float]]]:
-    """Trains from the stage's newest snapshot, or else from `state`.
-
-    Args:
-      dispatch: from `step.compile_dispatch`.
-      draw: gives a step's batch, a named tuple whose `image` holds rows of `feed`.
-      learning_rates: one per step.
+    job: Job, stage: Stage, watch: Callable[[State], dict[str, float]] | None
+) -> tuple[State, dict[str, Any]]:
+    """Trains, from the stage's newest snapshot if it has one. Calls `watch` at even intervals.
 
     Returns:
       The final state on the host, and the curve of each metric along with its `step`.
+      Those of `watch` are under `watched`.
 
     Raises:
       InputError: if the loss diverges.
     """
-    total, step = len(learning_rates), 0
+    state, total, step = job.state, len(job.learning_rates), 0
     history: dict[str, list[float]] = collections.defaultdict(list)
+    watched: dict[str, list[float]] = collections.defaultdict(list)
     if snapshot := stage.newest_snapshot():
         state, step = State(**snapshot.arrays["state"]), snapshot.facts["step"]
         history.update({name: row.tolist() for name, row in snapshot.arrays["history"].items()})
+        watched.update(snapshot.facts.get("watched", {}))
         progress.say(f"{stage.name}: resuming at step {step} of {total}")
-    state, shared = parallel.replicate((state, shared))
+    state, shared = parallel.replicate((state, job.shared))
     in_flight: collections.deque[tuple[int, Any]] = collections.deque()
 
     def settle(leave: int) -> None:
@@ -67,43 +80,53 @@ def fit(
             bar.advance(count, f"loss {history['loss'][-1]:.3f}")
             scalars.extend(history)
 
-    last_saved = time.monotonic()
+    def save() -> None:
+        settle(0)
+        parts = {k: v for k, v in jax.device_get(state)._asdict().items() if v is not None}
+        arrays = {"state": parts, "history": {k: np.array(v) for k, v in history.items()}}
+        stage.save_snapshot(step, Saved(arrays, {"step": step, "watched": watched}))
+
+    last_saved, stride = time.monotonic(), parallel.steps_per_dispatch()
+    agreements = _DISPATCHES_PER_AGREEMENT if parallel.on_several_hosts() else 1
     with (
         deferred_signals() as signals,
         progress.Progress(stage.name, total, unit="step", done=step) as bar,
         ScalarLog(stage.tensorboard, first_step=step) as scalars,
     ):
-        while step < total:
-            count = min(parallel.steps_per_dispatch(), total - step)
-            state, metrics = dispatch(state, shared, plan(feed, draw, learning_rates, step))
-            in_flight.append((count, metrics))
-            step += count
+        for number, first in enumerate(range(step, total, stride), 1):
+            state, metrics = job.dispatch(state, shared, plan(job, first))
+            step = min(first + stride, total)
+            in_flight.append((step - first, metrics))
             settle(_DISPATCHES_IN_FLIGHT)
-            if signals or time.monotonic() - last_saved > SECONDS_BETWEEN_SNAPSHOTS:
-                stopping = bool(signals)
-                settle(0)
-                rows = {name: np.array(values) for name, values in history.items()}
-                arrays = {"state": jax.device_get(state)._asdict(), "history": rows}
-                stage.save_snapshot(step, Saved(arrays, {"step": step}))
+            if watch and step * _WATCHED_POINTS // total > first * _WATCHED_POINTS // total:
+                scalars.write(step, seen := watch(state))
+                for name, value in {"step": step, **seen}.items():
+                    watched[name].append(value)
+            due = time.monotonic() - last_saved > SECONDS_BETWEEN_SNAPSHOTS
+            wish = _STOP if signals else _SAVE if due else _GO_ON
+            if number % agreements == 0 and (wish := parallel.highest(wish)):
+                save()
                 last_saved = time.monotonic()
-                if stopping:
+                if wish == _STOP:
                     progress.say(f"{stage.name}: saved at step {step}; the same command resumes")
                     raise KeyboardInterrupt
         settle(0)
-    return jax.device_get(state), _curves(history)
+    return jax.device_get(state), _curves(history) | ({"watched": dict(watched)} if watch else {})
 
 
-def plan(feed: Feed, draw: Callable[[int], Any], learning_rates: np.ndarray, first: int) -> Plan:
+def plan(job: Job, first: int) -> Plan:
     """The inputs of the dispatch that starts at step `first`, divided among the devices."""
     steps = first + np.arange(parallel.steps_per_dispatch(), dtype=np.int32)
-    batch = jax.tree.map(lambda *columns: np.stack(columns), *map(draw, steps.tolist()))
-    rates = np.where(steps < len(learning_rates), learning_rates.take(steps, mode="clip"), 0)
-    copies = (parallel.device_count(), 1)
-    batch = parallel.split(batch._replace(image=feed.request(batch.image)), axis=1)
+    batch = jax.tree.map(lambda *columns: np.stack(columns), *map(job.draw, steps.tolist()))
+    rates = np.where(
+        steps < len(job.learning_rates), job.learning_rates.take(steps, mode="clip"), 0
+    )
+    copies, batch = (len(parallel.devices()), 1), parallel.split(batch, axis=1)
+    batch = batch._replace(image=job.feed.request(batch.image))
     return Plan(batch, np.tile(steps, copies), np.tile(rates, copies))
 
 
-def _curves(history: dict[str, list[float]]) -> dict[str, list[float]]:
+def _curves(history: dict[str, list[float]]) -> dict[str, Any]:
     steps = np.arange(len(history["loss"]))
     spans = np.array_split(steps, min(_CURVE_POINTS, len(steps)))
     curves = {

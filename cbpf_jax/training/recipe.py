@@ -8,6 +8,14 @@ import numpy as np
 from cbpf_jax.errors import require, require_choice
 from cbpf_jax.models import MODELS
 
+# From the share of training that is done to a factor on the learning rate.
+SCHEDULES = {
+    "triangle": lambda done: np.interp(done, [0, 0.25, 1], [0, 1, 0]),
+    "steps": lambda done: 0.1 ** np.digitize(done, [0.5, 0.75]),
+    "early_steps": lambda done: 0.1 ** np.digitize(done, [0.4, 0.6]),
+    "constant": lambda done: np.ones_like(done),
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
@@ -15,7 +23,8 @@ class Recipe:
 
     Attributes:
       schedule: `triangle` rises to the learning rate over the first quarter and falls to zero;
-        `steps` cuts it tenfold at a half and three quarters; `constant` holds it.
+        `steps` cuts it tenfold at a half and three quarters, and `early_steps` at 40% and 60%;
+        `constant` holds it.
       augment: random crops and horizontal flips.
     """
 
@@ -30,7 +39,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         require_choice("model", self.model, MODELS)
-        require_choice("schedule", self.schedule, ("triangle", "steps", "constant"))
+        require_choice("schedule", self.schedule, SCHEDULES)
         for name in ("epochs", "batch_size", "learning_rate"):
             require(0 < getattr(self, name) < math.inf, f"{name} must be a positive number")
         for name in ("momentum", "weight_decay"):
@@ -40,9 +49,4 @@ class Recipe:
         """The rate of every step. It reaches the step as data, so no set size recompiles it."""
         steps = math.ceil(self.epochs * num_rows / self.batch_size)
         done = (np.arange(steps) + 0.5) / steps
-        factors = {
-            "triangle": np.interp(done, [0, 0.25, 1], [0, 1, 0]),
-            "steps": 0.1 ** np.digitize(done, [0.5, 0.75]),
-            "constant": np.ones(steps),
-        }
-        return (self.learning_rate * factors[self.schedule]).astype(np.float32)
+        return (self.learning_rate * SCHEDULES[self.schedule](done)).astype(np.float32)

@@ -3,31 +3,36 @@
 import time
 
 import jax
-import numpy as np
 
-from cbpf_jax import parallel
-from cbpf_jax.data.image_set import ImageSet
-from cbpf_jax.models import MODELS
-from cbpf_jax.training import loop, step
-from cbpf_jax.training.feed import Feed
+from cbpf_jax import parallel, progress
+from cbpf_jax.training import loop
+from cbpf_jax.training.method import Method
 from cbpf_jax.training.recipe import Recipe
-from cbpf_jax.training.supervised import CrossEntropy, Rows, ShuffledEpochs
+from cbpf_jax.training.supervised import Rows
+from cbpf_jax.training.trainer import Trainer
 
 
-def images_per_second(data: ImageSet, recipe: Recipe, *, steps: int, repeats: int) -> list[float]:
+def steps_per_second(job: loop.Job, *, steps: int, repeats: int) -> list[float]:
     """Times runs of about `steps` real training steps, after one that compiles and warms up."""
-    model, feed = MODELS[recipe.model](data.num_classes), Feed(data.images)
-    dispatch = step.compile_dispatch(model, CrossEntropy(recipe.augment))
-    draw = ShuffledEpochs(Rows(np.arange(len(data)), data.labels), recipe.batch_size, 0)
-    state = parallel.replicate(step.initial_state(model, data.images.shape[1:], 0))
-    shared = parallel.replicate(step.Shared(feed.resident, 0, recipe.momentum, recipe.weight_decay))
-    stride = parallel.steps_per_dispatch()
-    dispatches = -(-steps // stride)
-    rates, seconds = np.full(dispatches * stride, 0.01, np.float32), []
+    state, shared = parallel.replicate((job.state, job.shared))
+    firsts, seconds = range(0, steps, parallel.steps_per_dispatch()), []
     for _ in range(1 + repeats):
         started = time.perf_counter()
-        for first in range(0, len(rates), stride):
-            state, _ = dispatch(state, shared, loop.plan(feed, draw, rates, first))
+        for first in firsts:
+            state, _ = job.dispatch(state, shared, loop.plan(job, first))
         jax.block_until_ready(state)
         seconds.append(time.perf_counter() - started)
-    return [len(rates) * recipe.batch_size / taken for taken in seconds[1:]]
+    return [len(firsts) * firsts.step / taken for taken in seconds[1:]]
+
+
+def announce_duration(
+    trainer: Trainer, rows: Rows, recipe: Recipe, method: Method | None = None
+) -> None:
+    """Warns of what a large network costs on a CPU."""
+    if recipe.model != "small" and not parallel.on_accelerator():
+        job = trainer.prepare("trial", rows, recipe, trainer.data.num_classes, method)
+        hours = len(job.learning_rates) / max(steps_per_second(job, steps=1, repeats=2)) / 3600
+        progress.say(
+            f"Training {recipe.model} once takes about {hours:.1f} hours on this CPU. "
+            "The config's :quick variant takes minutes."
+        )

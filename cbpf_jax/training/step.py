@@ -1,5 +1,6 @@
 """The compiled update that every training method shares."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,16 +13,38 @@ import optax
 
 from cbpf_jax import parallel
 from cbpf_jax.training.feed import fetch
+from cbpf_jax.training.network import Network
 
-# Hashable. Maps (forward pass, batch, one key per example) to mean metrics, "loss" among them.
-Objective = Callable[[Callable[[jax.Array], jax.Array], Any, jax.Array], dict[str, jax.Array]]
+# A frozen dataclass. Maps (network, batch, a key per example) to mean metrics, "loss" among them.
+Objective = Callable[[Network, Any, jax.Array], dict[str, jax.Array]]
 _INITIAL_CONSTANTS = {"bias": 0, "scale": 1, "mean": 0, "var": 1}
 
 
+@dataclasses.dataclass(frozen=True)
+class Optimiser:
+    """How SGD departs from plain momentum with decay on every weight.
+
+    Attributes:
+      average: the decay of a moving average of the network, which is then the result; 0 for none.
+    """
+
+    nesterov: bool = False
+    decays_kernels_only: bool = False
+    average: float = 0.0
+
+
 class State(NamedTuple):
+    """`average` holds averaged variables, and `memory` what the objective keeps between steps."""
+
     params: Any
     batch_stats: Any
     momentum: Any
+    average: Any = None
+    memory: Any = None
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return {"params": self.params, "batch_stats": self.batch_stats}
 
 
 class Shared(NamedTuple):
@@ -31,6 +54,7 @@ class Shared(NamedTuple):
     seed: int
     momentum: float
     weight_decay: float
+    teacher: Any = None
 
 
 class Plan(NamedTuple):
@@ -64,11 +88,13 @@ def _variable_shapes(model: nn.Module, input_shape: tuple[int, ...]) -> Any:
 
 
 @functools.cache
-def compile_dispatch(model: nn.Module, objective: Objective) -> Callable[..., Any]:
+def compile_dispatch(
+    model: nn.Module, objective: Objective, optimiser: Optimiser
+) -> Callable[..., Any]:
     """Returns `(state, shared, plan) -> (state, metrics per step)`, mapped over the devices."""
 
     def dispatch(state: State, shared: Shared, plans: Plan) -> tuple[State, Any]:
-        step = functools.partial(_step, model, objective, shared)
+        step = functools.partial(_step, model, objective, optimiser, shared)
         if len(plans.step) == 1:
             state, metrics = step(state, jax.tree.map(lambda column: column[0], plans))
             return state, jax.tree.map(jnp.atleast_1d, metrics)
@@ -84,7 +110,12 @@ def compile_dispatch(model: nn.Module, objective: Objective) -> Callable[..., An
 
 
 def _step(
-    model: nn.Module, objective: Objective, shared: Shared, state: State, plan: Plan
+    model: nn.Module,
+    objective: Objective,
+    optimiser: Optimiser,
+    shared: Shared,
+    state: State,
+    plan: Plan,
 ) -> tuple[State, dict[str, jax.Array]]:
     batch = plan.batch._replace(image=fetch(shared.resident, plan.batch.image))
     count = len(batch.image)
@@ -93,19 +124,32 @@ def _step(
     keys = jax.vmap(jax.random.fold_in, (None, 0))(step_key, positions)
 
     def loss(params: Any) -> tuple[jax.Array, Any]:
-        variables = {"params": params, "batch_stats": state.batch_stats}
+        network = Network(model, state.variables | {"params": params}, state.memory, shared.teacher)
+        metrics = objective(network, batch, keys)
+        return metrics["loss"], (network.variables["batch_stats"], network.memory, metrics)
 
-        def forward(images: jax.Array) -> jax.Array:
-            (logits, _), updated = model.apply(variables, images, train=True, mutable="batch_stats")
-            variables.update(updated)
-            return logits
-
-        metrics = objective(forward, batch, keys)
-        return metrics["loss"], (variables["batch_stats"], metrics)
-
-    gradients, (batch_stats, metrics) = jax.grad(loss, has_aux=True)(state.params)
+    gradients, (batch_stats, memory, metrics) = jax.grad(loss, has_aux=True)(state.params)
     gradients, metrics = jax.lax.pmean((gradients, metrics), parallel.AXIS)
-    gradients = optax.tree.add_scale(gradients, shared.weight_decay, state.params)
-    momentum = optax.tree.add_scale(gradients, shared.momentum, state.momentum)
-    params = optax.tree.add_scale(state.params, -plan.learning_rate, momentum)
-    return State(params, batch_stats, momentum), metrics
+    state = state._replace(batch_stats=batch_stats, memory=memory)
+    return _descend(optimiser, shared, state, plan, gradients), metrics
+
+
+def _descend(
+    optimiser: Optimiser, shared: Shared, state: State, plan: Plan, gradients: Any
+) -> State:
+    def decayed(gradient: jax.Array, weight: jax.Array) -> jax.Array:
+        spared = optimiser.decays_kernels_only and weight.ndim == 1
+        return gradient if spared else gradient + shared.weight_decay * weight
+
+    gradients = jax.tree.map(decayed, gradients, state.params)
+    direction = momentum = optax.tree.add_scale(gradients, shared.momentum, state.momentum)
+    if optimiser.nesterov:
+        direction = optax.tree.add_scale(gradients, shared.momentum, momentum)
+    params = optax.tree.add_scale(state.params, -plan.learning_rate, direction)
+    state = state._replace(params=params, momentum=momentum)
+    if not optimiser.average:
+        return state
+    # Warmed up, so that a short run does not end near its random start.
+    decay = jnp.minimum(optimiser.average, (1 + plan.step) / (10 + plan.step))
+    average = optax.incremental_update(state.variables, state.average, 1 - decay)
+    return state._replace(average=average)

@@ -1,15 +1,16 @@
 """Ordinary supervised training: its batches and its loss."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
 from cbpf_jax.augment.crop_flip import crop_and_flip
+from cbpf_jax.training.network import Network
 
 
 class Rows(NamedTuple):
@@ -56,22 +57,38 @@ class ShuffledEpochs:
         return self._order
 
 
+class Accompanied:
+    """Draws each example with several from a second list, along a new second axis."""
+
+    def __init__(self, examples: ShuffledEpochs, companions: ShuffledEpochs) -> None:
+        self._examples, self._companions = examples, companions
+
+    def __call__(self, step: int) -> Rows:
+        def beside(first: np.ndarray, rest: np.ndarray) -> np.ndarray:
+            return np.column_stack([first, rest.reshape(len(first), -1)])
+
+        return jax.tree.map(beside, self._examples(step), self._companions(step))
+
+
+def cross_entropy(logits: jax.Array, labels: chex.Array) -> dict[str, jax.Array]:
+    """The metrics of a labelled batch."""
+    return {
+        "loss": optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(),
+        "accuracy": 100 * jnp.mean(logits.argmax(axis=-1) == labels),
+    }
+
+
 @dataclasses.dataclass(frozen=True)
 class CrossEntropy:
     """The supervised objective."""
 
     augment: bool
 
-    def __call__(
-        self, forward: Callable[[jax.Array], jax.Array], batch: Rows, keys: jax.Array
-    ) -> dict[str, jax.Array]:
+    def __call__(self, network: Network, batch: Rows, keys: jax.Array) -> dict[str, jax.Array]:
+        return cross_entropy(network(self.inputs(batch, keys)), batch.label)
+
+    def inputs(self, batch: Rows, keys: jax.Array) -> jax.Array:
         images = jnp.asarray(batch.image)
         if self.augment:
             images = crop_and_flip(images, keys)
-        if batch.stamped is not None:
-            images = stamp(images, jnp.asarray(batch.stamped))
-        logits = forward(images)
-        return {
-            "loss": optax.softmax_cross_entropy_with_integer_labels(logits, batch.label).mean(),
-            "accuracy": 100 * jnp.mean(logits.argmax(axis=-1) == batch.label),
-        }
+        return images if batch.stamped is None else stamp(images, jnp.asarray(batch.stamped))

@@ -1,16 +1,18 @@
 """A work directory: used by one run at a time, and never overwritten by other settings."""
 
+import contextlib
 import fcntl
 import json
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from cbpf_jax import atomic, progress
+from cbpf_jax import atomic, parallel, progress
 from cbpf_jax.errors import InputError, require
+from cbpf_jax.nesting import flatten
 from cbpf_jax.workdir.stages import SETTINGS, Stage, digest
 
 RESULT_FILES = ("summary.json", "keep.txt", "samples.csv", "report.html", "figures.npz")
@@ -36,6 +38,15 @@ class Workdir:
         self._superseded: Path | None = None
 
     def __enter__(self) -> Self:
+        self._held = contextlib.ExitStack()
+        self._claim()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    @parallel.by_leader
+    def _claim(self) -> None:
         if not (self.path / _LOCK).exists():
             for name in _OWNED:
                 require(
@@ -45,17 +56,14 @@ class Workdir:
                 )
         self.path.mkdir(parents=True, exist_ok=True)
         # The kernel drops this lock when its process ends, however that happens.
-        self._lock = (self.path / _LOCK).open("a")
+        lock = self._held.enter_context((self.path / _LOCK).open("a"))
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            self._lock.close()
+            lock.close()
             raise Busy(f"another run is using {self.path}; pass another --workdir") from None
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self._lock.close()
-
+    @parallel.by_leader
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Records the run's settings, first moving away any results of different ones."""
         if change := _change(self.path / SETTINGS, settings):
@@ -67,19 +75,24 @@ class Workdir:
     def stage(self, name: str, settings: Mapping[str, Any]) -> Stage:
         """Opens a stage. `settings` must cover everything that its result depends on."""
         path = self.path / "stages" / name
-        if path.is_symlink():
-            path.unlink()
-        elif change := _change(path / SETTINGS, settings):
-            progress.say(f"{name}: computing again, because {change}")
-            self.set_aside(path)
-        if self._store and not path.exists():
-            shared = self._store / "stages" / f"{name}-{digest(settings)}"
-            for folder in (shared, path.parent):
-                folder.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(os.path.relpath(shared.resolve(), path.parent.resolve()))
+        self._make_way(path, settings)
         self._stages[name] = Stage(path, settings)
         return self._stages[name]
 
+    @parallel.by_leader
+    def _make_way(self, path: Path, settings: Mapping[str, Any]) -> None:
+        if path.is_symlink():
+            path.unlink()
+        elif change := _change(path / SETTINGS, settings):
+            progress.say(f"{path.name}: computing again, because {change}")
+            self.set_aside(path)
+        if self._store and not path.exists():
+            shared = self._store / "stages" / f"{path.name}-{digest(settings)}"
+            for folder in (shared, path.parent):
+                folder.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(os.path.relpath(shared.resolve(), path.parent.resolve()))
+
+    @parallel.by_leader
     def retire(self, name: str) -> None:
         """Moves away a stage that this run does not make, so that no one takes it for current."""
         if (path := self.path / "stages" / name).exists():
@@ -97,6 +110,16 @@ class Workdir:
             path.rename(destination)
         return destination
 
+    def stopwatch(self) -> Callable[[], float]:
+        """Gives the seconds from now on, counting stages that are loaded as what they once took."""
+        started, before = time.monotonic(), set(self._stages)
+
+        def seconds() -> float:
+            loaded = [s.earlier_seconds for name, s in self._stages.items() if name not in before]
+            return round(time.monotonic() - started + sum(loaded), 1)
+
+        return seconds
+
     def seconds_per_stage(self) -> dict[str, float]:
         return {name: round(stage.seconds, 2) for name, stage in self._stages.items()}
 
@@ -110,11 +133,3 @@ def _change(recorded: Path, settings: Mapping[str, Any]) -> str:
     changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
     named = [f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3]]
     return ", ".join(named + [f"{len(changed) - 3} more settings differ"] * (len(changed) > 3))
-
-
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

@@ -1,5 +1,6 @@
 """One Orbax checkpoint directory per stage, tied to the settings that made it."""
 
+import contextlib
 import hashlib
 import json
 import shutil
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from cbpf_jax import atomic
+from cbpf_jax import atomic, parallel
 
 FINAL = "final"
 SETTINGS = "settings.json"
@@ -39,26 +40,30 @@ def read_checkpoint(path: Path) -> Saved:
 
 
 class Stage:
-    """A step of a job. Holds its result, or its newest snapshot while it is unfinished."""
+    """A step of a job. Holds its result, or its newest snapshot while it is unfinished.
+
+    Attributes:
+      seconds, earlier_seconds: the time that went into it, and the part from before this run.
+    """
 
     def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
         self.path, self.name, self.key = path, path.name, digest(settings)
         self.tensorboard = path / "tensorboard"
         self.seconds = 0.0
-        self._settings, self._earlier_seconds, self._started = settings, 0.0, 0.0
+        self._settings, self.earlier_seconds, self._started = settings, 0.0, 0.0
 
     def run(self, compute: Callable[[], Saved]) -> Saved:
         """Returns the stored result, computing and storing it if there is none."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        # Runs that share a stage wait for the one that computes it.
-        with atomic.locked(self.path / ".lock"):
-            if (self.path / FINAL).exists():
-                return self._load(self.path / FINAL)
-            atomic.write_text(self.path / SETTINGS, json.dumps(self._settings, indent=1))
-            self._started = time.monotonic()
-            result = compute()
-            self._save(FINAL, result)
-            return result
+        with contextlib.ExitStack() as held:
+            self._claim(held)
+            if not (self.path / FINAL).exists():
+                self._started = time.monotonic()
+                result = compute()
+                self._save(FINAL, result)
+                # Hosts may round differently, so they all go on from what the leader saved.
+                if not parallel.on_several_hosts():
+                    return result
+            return self._load(self.path / FINAL)
 
     def save_snapshot(self, step: int, snapshot: Saved) -> None:
         self._save(f"step-{step:09d}", snapshot)
@@ -67,19 +72,24 @@ class Stage:
         newest = max(self.path.glob("step-*"), default=None)
         return self._load(newest) if newest else None
 
+    @parallel.by_leader
+    def _claim(self, held: contextlib.ExitStack) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        # Runs that share a stage wait for the one that computes it.
+        held.enter_context(atomic.locked(self.path / ".lock"))
+        atomic.write_text(self.path / SETTINGS, json.dumps(self._settings, indent=1))
+
     def _load(self, path: Path) -> Saved:
         saved = read_checkpoint(path)
-        self.seconds = self._earlier_seconds = saved.facts.pop("seconds")
+        self.seconds = self.earlier_seconds = saved.facts.pop("seconds")
         return saved
 
     def _save(self, name: str, saved: Saved) -> None:
         if (self.path / name).exists():
             return
-        older = list(self.path.glob("step-*"))
         # Only a rename gives a checkpoint its name, so a kill never leaves half of one.
         scratch = self.path / "partial"
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
+        _empty(scratch)
         try:
             ocp.save_checkpointables(scratch / name, {"arrays": saved.arrays})
         except ValueError as error:
@@ -87,9 +97,19 @@ class Stage:
             if "os_error_code" not in str(error):
                 raise
             raise OSError(str(error).split(" [source")[0]) from error
-        self.seconds = self._earlier_seconds + time.monotonic() - self._started
-        facts = json.dumps({**saved.facts, "seconds": self.seconds})
-        atomic.write_text(scratch / name / "facts.json", facts)
+        self.seconds = self.earlier_seconds + time.monotonic() - self._started
+        self._publish(scratch, name, {**saved.facts, "seconds": self.seconds})
+
+    @parallel.by_leader
+    def _publish(self, scratch: Path, name: str, facts: dict[str, Any]) -> None:
+        older = list(self.path.glob("step-*"))
+        atomic.write_text(scratch / name / "facts.json", json.dumps(facts))
         (scratch / name).rename(self.path / name)
         for obsolete in [scratch, *older]:
             shutil.rmtree(obsolete)
+
+
+@parallel.by_leader
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()

@@ -29,7 +29,7 @@ class Examination:
     kept: np.ndarray
     suspect: Classifier
     witness: Witness
-    probe: Probe
+    probe: Probe | None
     candidate: Candidate
 
     def measure(self) -> dict[str, Any]:
@@ -51,8 +51,8 @@ class Examination:
             origins.append("own class")
         for origin in origins:
             evidence["patterns"] += self._transplants(origin)
-        if relabelled:
-            evidence["relabelling"] = self._relabelling()
+        if relabelled and self.probe:
+            evidence["relabelling"] = self._relabelling(self.probe)
         return evidence
 
     def pattern(self, origin: str) -> Pattern:
@@ -87,16 +87,16 @@ class Examination:
                 found["distinctness"] = self._distinctness(pattern.plain, pattern.overlay(1.0))
             yield found
 
-    def _relabelling(self) -> dict[str, Any]:
+    def _relabelling(self, probe: Probe) -> dict[str, Any]:
         tested, labels = self._members, self.trainer.data.labels
         if self.candidate.found_by == "probe":
             # It chose these members itself, so it is tested on all that it could have chosen.
-            tested = np.flatnonzero(self.probe.disputed & (labels == self.candidate.target))
-        tested = tested[self.probe.held_out[tested]]
+            tested = np.flatnonzero(probe.disputed & (labels == self.candidate.target))
+        tested = tested[probe.held_out[tested]]
         shares = self._source_shares[self._source_shares > 0]
         return {
             "held_out": len(tested),
-            "predictable": float(np.sum(self.probe.scores[tested] > 0) / max(len(tested), 1)),
+            "predictable": float(np.sum(probe.scores[tested] > 0) / max(len(tested), 1)),
             "source_classes": float(np.exp(-shares @ np.log(shares))),
             "distinctness": self._distinctness(self._lookalikes, None),
         }

@@ -54,7 +54,11 @@ def train_probe(
     held_out = generator.random(len(labels)) < _HELD_OUT_SHARE
     seen = kept[~held_out[kept]]
     odd, ordinary = seen[disputed[seen]], seen[~disputed[seen]]
-    scores = np.full(len(labels), -1.0)
+    # What an earlier round removed is no evidence about what is left.
+    disputed, scores = (
+        disputed & np.isin(np.arange(len(labels)), kept),
+        np.full(len(labels), -np.inf),
+    )
     if len(odd) < SMALLEST_GROUP:
         return Probe(disputed, held_out, scores)
     images = np.concatenate([np.resize(odd, max(len(odd), len(ordinary) // 2)), ordinary])

@@ -55,7 +55,7 @@ def propose(trainer: Trainer, suspect: Classifier, kept: np.ndarray, name: str) 
             space = Whitened(view, labels, generator.permutation(len(kept)))
             for target in np.unique(labels).tolist():
                 rows = np.flatnonzero(labels == target)
-                for split in _class_splits(space, rows, target, generator):
+                for split in class_splits(space, rows, target, generator):
                     candidate = Candidate.above(
                         split.cut, split.scores, kept[rows], target, view_name
                     )
@@ -71,9 +71,10 @@ def propose(trainer: Trainer, suspect: Classifier, kept: np.ndarray, name: str) 
     ]
 
 
-def _class_splits(
+def class_splits(
     space: Whitened, rows: np.ndarray, target: int, generator: np.random.Generator
 ) -> Iterator[Split]:
+    """The most distinct splits of the `rows` that are labelled `target`."""
     points = space.points(rows)
     centre = points.mean(axis=0)
     points -= centre

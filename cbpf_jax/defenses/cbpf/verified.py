@@ -38,6 +38,8 @@ class VerifiedSeeder:
     min_steps: int = 1200
     rounds: int = 4
     smallest_class: ClassVar[int] = 40
+    # A model's mistakes are predictable, so labels that one made give the probe nothing to go on.
+    labels_are_given: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require(1 <= self.epochs < math.inf, "epochs must be 1 or more")
@@ -52,17 +54,19 @@ class VerifiedSeeder:
                 f"judging takes {_FEWEST_IMAGES:,} images in two or more classes of at least "
                 f"{self.smallest_class}, and classes of that size hold {len(kept):,} images here"
             )
-        recipe = self._recipe(len(kept))
+        recipe = self.recipe(len(kept), 3 * self.epochs)
         brief = dataclasses.replace(recipe, epochs=recipe.epochs / 2)
         suspect = trainer.train(f"{prefix}suspect", trainer.rows(kept), recipe)
         candidates = proposal.propose(trainer, suspect, kept, f"{prefix}proposals")
         witnesses, held_out = train_witnesses(trainer, kept, candidates, brief, prefix)
-        disputed = np.min([w.label_log_odds for w in witnesses], axis=0) < _DISPUTED_LOG_ODDS
-        probe = train_probe(trainer, kept, disputed, brief, f"{prefix}probe")
         pairs = [(witness, candidate) for witness in witnesses for candidate in witness.candidates]
-        pairs += [(witnesses[0], candidate) for candidate in probe.candidates(kept, labels)]
+        probe = None
+        if self.labels_are_given:
+            disputed = np.min([w.label_log_odds for w in witnesses], axis=0) < _DISPUTED_LOG_ODDS
+            probe = train_probe(trainer, kept, disputed, brief, f"{prefix}probe")
+            pairs += [(witnesses[0], candidate) for candidate in probe.candidates(kept, labels)]
         examinations = [Examination(trainer, kept, suspect, w, probe, c) for w, c in pairs]
-        settings = {"networks": digest([w.model.key for w in witnesses], probe.scores)}
+        settings = {"networks": digest([w.model.key for w in witnesses], probe and probe.scores)}
         stage = trainer.workdir.stage(f"{prefix}evidence", settings | {"suspect": suspect.key})
         measured = stage.run(lambda: _measure(examinations, kept, stage.name)).facts["evidence"]
         if findings := list(filter(None, map(_confirm, examinations, measured))):
@@ -70,10 +74,11 @@ class VerifiedSeeder:
         _require_skill(witnesses[0], held_out, labels)
         return None
 
-    def _recipe(self, count: int) -> Recipe:
+    def recipe(self, count: int, most_epochs: float) -> Recipe:
+        """For the small network, on this many images."""
         devices = parallel.device_count()
         batch_size = math.ceil((128 if count >= 20_000 else 64) / devices) * devices
-        epochs = np.clip(self.min_steps * batch_size / count, self.epochs, 3 * self.epochs)
+        epochs = np.clip(self.min_steps * batch_size / count, self.epochs, most_epochs)
         return Recipe(epochs=float(epochs), batch_size=batch_size)
 
 

@@ -1,0 +1,42 @@
+"""What an objective sees of the network in training."""
+
+import dataclasses
+from typing import Any, cast
+
+import flax.linen as nn
+import jax
+
+from cbpf_jax.models.layers import Outputs
+
+
+@dataclasses.dataclass
+class Network:
+    """Calling it gives logits, and updates the batch statistics.
+
+    Attributes:
+      memory: arrays that the objective may replace, to see them again at the next step.
+      teacher: the variables of a fixed network of the same shape.
+    """
+
+    model: nn.Module
+    variables: dict[str, Any]
+    memory: Any = None
+    teacher: Any = None
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return self.outputs(images)[0]
+
+    def outputs(self, images: jax.Array) -> Outputs:
+        outputs, updated = self.model.apply(
+            self.variables, images, train=True, mutable="batch_stats"
+        )
+        self.variables = self.variables | dict(updated)
+        return cast(Outputs, outputs)
+
+    def detached(self, images: jax.Array) -> jax.Array:
+        """Logits that reach neither the weights' gradient nor the batch statistics."""
+        return Network(self.model, jax.lax.stop_gradient(self.variables))(images)
+
+    def taught(self, images: jax.Array) -> Outputs:
+        """The teacher's outputs."""
+        return cast(Outputs, self.model.apply(self.teacher, images, train=False))

@@ -1,0 +1,31 @@
+"""The semi-supervised paper's experiment on CIFAR-10, with the audit as its defence.
+
+    python launch.py --config=configs/cifar_fixmatch.py          # 100,000 steps: use a GPU
+    python launch.py --config=configs/cifar_fixmatch.py:quick    # minutes on a CPU
+
+docs/results.md has the time and results of `:quick`, which differs from the paper in all of this:
+
+| | Paper | `:quick` |
+| --- | --- | --- |
+QUICKTABLE
+"""
+
+from ml_collections import ConfigDict
+
+from cbpf_jax.pipelines import semi_experiment
+from cbpf_jax.training.adversarial import Surrogate
+from cbpf_jax.training.recipe import Recipe
+from cbpf_jax.training.semi_supervised import QUICK, SemiSupervised
+
+VARIANTS = ("quick",)
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    if variant == "quick":
+        supervised, surrogate = Recipe(epochs=8.0, augment=True), Surrogate(Recipe(epochs=2.0))
+        config = semi_experiment.default_config(QUICK, supervised, surrogate, labels=4000)
+        config.attack.update(target=2, rate=0.03, epsilon=2.0, pgd_steps=10)
+        return config
+    supervised = Recipe("wrn28_2", 100.0, 128, 0.1, "early_steps", weight_decay=2e-4, augment=True)
+    surrogate = Surrogate(Recipe("resnet50", epochs=15.0, augment=True))
+    return semi_experiment.default_config(SemiSupervised(), supervised, surrogate, labels=250)

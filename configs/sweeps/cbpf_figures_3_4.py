@@ -1,0 +1,23 @@
+"""CBPF, figures 3 and 4: the size of the poison seed, a_p.
+
+cbpf sweeps/cbpf_figures_3_4[:quick]
+"""
+
+from ml_collections import ConfigDict
+
+from cbpf_jax.pipelines import sweep
+from cbpf_jax.report.study import Study, grid
+
+VARIANTS = ("quick",)
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    shares = [0.0, 0.01, 0.02, 0.03, 0.05, 0.1]
+    runs = grid({"attack.name": sweep.SIX_ATTACKS, "gap.poison_share": shares})
+    study = Study(
+        "CBPF, figures 3 and 4",
+        runs,
+        ["filter.tpr", "filter.fpr", "undefended.asr"],
+        x="gap.poison_share",
+    )
+    return sweep.default_config("cifar_cbpf", variant, study, {"last_stage": "filter"})
