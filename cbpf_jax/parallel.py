@@ -106,7 +106,9 @@ def steps_per_dispatch() -> int:
 
 def repeat(count: int, body: Callable[[Any], Any], value: Any) -> Any:
     """Applies `body` `count` times within a compiled function."""
-    return jax.lax.fori_loop(0, count, lambda _, x: body(x), value, unroll=not on_accelerator())
+    if on_accelerator():
+        return jax.lax.fori_loop(0, count, lambda _, x: body(x), value)
+    return functools.reduce(lambda x, _: body(x), range(count), value)
 
 
 def gather(tree: Any) -> Any:

@@ -39,6 +39,18 @@ class UsageTest(parameterized.TestCase):
         ([QUICK, "--config.attack.rate=nan"], "attack.rate must be"),
         ([QUICK, "--config.attack.rate=lots"], "lots"),
         ([QUICK, "--config.attack.levels=4"], "does not apply"),
+        ([QUICK, "--config.attack.name=all_to_all", "--config.attack.target=1"], "does not apply"),
+        ([QUICK, "--config.attack.name=none", "--config.attack.rate=0.1"], "does not apply"),
+        ([QUICK, "--config.defence=strip", "--config.seeder=verified"], "no effect"),
+        ([QUICK, "--config.nad.beta=1"], "unless --config.defence=nad"),
+        ([QUICK, "--config.last_stage=end"], "choose from poison"),
+        ([QUICK, "--process_id=1"], "go together"),
+        (["cifar_fixmatch", "--config.learner=supervised"], "last_stage=undefended"),
+        (["cifar_fixmatch", "--config.semi.policy.skip=2"], "semi.policy.skip"),
+        (["fixmatch", "x"], "name the unlabelled"),
+        (["sweeps/cbpf_table_5", "--config.attack.rate=0.1"], "the sweep sets it"),
+        (["sweeps/cbpf_table_5", "--config.sweep.only=zebra"], "matches no run"),
+        (["sweeps/cbpf_table_5", "--config.sweep.only=("], "regular expression"),
         ([QUICK, "--config.gap.early.epochs=0"], "gap.early.epochs must be"),
         ([QUICK, "--config.train.model=vgg"], "train.model is 'vgg'"),
         ([QUICK, "--config.seeder=verified", "--config.gap.num_models=2"], "no effect"),
@@ -66,7 +78,9 @@ class UsageTest(parameterized.TestCase):
         self.assertIn("cbpf audit DATA", printed)
         self.assertEndsWith(printed, "False\n")
 
-    @parameterized.parameters("audit", "demo", "cifar_cbpf", "cifar_cbpf:quick")
+    @parameterized.parameters(
+        "audit", "demo", "cifar_cbpf", "cifar_fixmatch", "fixmatch", "imagenet12_cbpf:quick"
+    )
     def test_every_job_lists_its_settings(self, job):
         code, out, _ = run(job, "--help")
         self.assertEqual(code, 0)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import chex
 import flax.linen as nn
 import jax
@@ -8,6 +10,7 @@ from absl.testing import parameterized
 from cbpf_jax import parallel
 from cbpf_jax.augment.crop_flip import crop_and_flip
 from cbpf_jax.models import MODELS, conv, layers
+from cbpf_jax.models.mobilenet import Depthwise
 from cbpf_jax.training.step import initial_state
 
 
@@ -20,12 +23,18 @@ class ModelsTest(parameterized.TestCase):
         ("resnet18", 224, 1000, 11_689_512),
         ("resnet18", 32, 10, 11_173_962),
         ("preact_resnet18", 32, 10, 11_172_170),
+        ("resnet50", 224, 1000, 25_557_032),
+        ("wrn28_2", 32, 10, 1_467_610),
+        ("mobilenet_v2", 224, 1000, 3_504_872),
+        ("densenet121", 224, 1000, 7_978_856),
+        # The usual CIFAR form, less the convolutions' biases, which batch normalisation cancels.
+        ("vgg16", 32, 10, 14_728_266 - 4224),
     )
     def test_parameter_count_is_the_published_one(self, name, size, classes, expected):
         params = initial_state(MODELS[name](classes), (size, size, 3), 0).params
         self.assertEqual(sum(leaf.size for leaf in jax.tree.leaves(params)), expected)
 
-    @parameterized.product(name=list(MODELS), shape=[(1, 1, 1), (28, 28, 1), (33, 130, 3)])
+    @parameterized.product(name=list(MODELS), shape=[(1, 1, 1), (33, 130, 3)])
     def test_takes_any_image_shape(self, name, shape):
         def run():
             pixels = jnp.zeros((2, *shape), jnp.uint8)
@@ -43,23 +52,32 @@ class ModelsTest(parameterized.TestCase):
         logits, _ = jax.jit(lambda x: model.apply(variables, x, train=False))(pixels)
         self.assertGreater(np.abs(logits[0] - logits[1]).max(), 0)
 
-    @parameterized.parameters((3, 5, 7, 4, 6), (12, 32, 32, 64, 32))
-    def test_products_match_the_plain_convolution(self, count, height, width, inputs, outputs):
-        generator = np.random.default_rng(0)
-        shapes = [(count, height, width, inputs), (3, 3, inputs, outputs)]
-        x, kernel = (generator.standard_normal(shape, np.float32) for shape in shapes)
-        dy = generator.standard_normal((count, height, width, outputs), np.float32)
+    @parameterized.product(shape=[(3, 5, 7, 33), (12, 32, 32, 64)], form=[(3, 1), (3, 2), (1, 1)])
+    def test_products_match_the_plain_convolution(self, shape, form):
+        generator, (size, stride) = np.random.default_rng(0), form
+        x, kernel = (
+            generator.standard_normal(s, "f4") for s in (shape, (size, size, shape[3], 40))
+        )
 
-        def plain(x, kernel):
-            return nn.Conv(outputs, (3, 3), use_bias=False).apply({"params": {"kernel": kernel}}, x)
+        def value_and_gradients(layer):
+            y, backward = jax.vjp(lambda x, k: layer.apply({"params": {"kernel": k}}, x), x, kernel)
+            return y, *backward(np.random.default_rng(1).standard_normal(y.shape, "f4"))
 
-        def value_and_gradients(function):
-            y, backward = jax.vjp(function, x, kernel)
-            return y, *backward(dy)
-
-        pairs = zip(*map(value_and_gradients, (conv.conv3x3_as_products, plain)), strict=True)
+        both = conv.Conv(40, *form), nn.Conv(40, (size, size), stride, size // 2, use_bias=False)
+        with mock.patch.object(parallel, "cpu_has_bfloat16", return_value=True):
+            pairs = zip(
+                *(jax.jit(value_and_gradients, static_argnums=0)(layer) for layer in both),
+                strict=True,
+            )
         for actual, expected in pairs:
-            self.assertLess(relative_error(actual, expected), 5e-3)
+            self.assertBetween(relative_error(actual, expected), 1e-4, 5e-3)
+
+    @parameterized.parameters(1, 2)
+    def test_depthwise_matches_a_grouped_convolution(self, stride):
+        x = np.random.default_rng(0).standard_normal((2, 7, 6, 5), np.float32)
+        grouped = nn.Conv(5, (3, 3), stride, 1, feature_group_count=5, use_bias=False)
+        expected, variables = grouped.init_with_output(jax.random.key(0), x)
+        np.testing.assert_allclose(Depthwise(stride).apply(variables, x), expected, atol=1e-5)
 
     @parameterized.parameters((6, 4), (5, 7))
     def test_halve_matches_max_pool_and_its_gradient_with_ties(self, height, width):

@@ -95,6 +95,27 @@ class TrainingTest(parameterized.TestCase):
         self.assert_same_weights(resumed, unbroken, 0)
         self.assertEqual(trainer.curves["net"]["loss"], losses)
 
+    def test_a_snapshot_resumes_on_another_device_count(self):
+        real_plan = loop.plan
+
+        def plan_that_fails_on_two(job, first):
+            if first == 4 and parallel.device_count() == 2:
+                raise OSError("power cut")
+            return real_plan(job, first)
+
+        with platform(cpu_has_bfloat16=False):
+            unbroken = train()[0]
+        with (
+            toy_sets.trainer_for(IMAGES, LABELS) as trainer,
+            mock.patch.multiple(loop, plan=plan_that_fails_on_two, SECONDS_BETWEEN_SNAPSHOTS=0),
+        ):
+            with platform(cpu_has_bfloat16=False), self.assertRaises(OSError):
+                trainer.train("net", trainer.rows(), BRIEF)
+            self.assertNotEmpty(list(trainer.workdir.path.glob("stages/net/step-*4")))
+            with platform(cpu_has_bfloat16=False, devices=jax.local_devices()[:1]):
+                resumed = trainer.on(trainer.data).train("net", trainer.rows(), BRIEF)
+        self.assert_same_weights(resumed, unbroken, 1e-4)
+
     def test_divergence_stops_the_run(self):
         with self.assertRaisesRegex(InputError, "diverged"):
             train(dataclasses.replace(BRIEF, learning_rate=1e30))

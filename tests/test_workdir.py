@@ -1,5 +1,6 @@
 import contextlib
 import io
+import resource
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -46,6 +47,24 @@ class WorkdirTest(absltest.TestCase):
         with mock.patch.object(Path, "rename", side_effect=OSError), self.assertRaises(OSError):
             self.run_stage({}, 5)
         self.assertEqual(self.run_stage({}, 6), 6)
+
+    def test_a_full_disk_under_orbax_is_an_os_error(self):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        self.addCleanup(resource.setrlimit, resource.RLIMIT_FSIZE, before)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, before[1]))
+        with self.assertRaisesRegex(OSError, "File too large"):
+            self.run_stage({}, np.random.default_rng(0).random(2**20))
+        self.assertEqual(self.run_stage({}, 6), 6)
+
+    def test_runs_with_a_store_share_a_stage_and_lose_none(self):
+        results = []
+        for number, (name, rate) in enumerate([("a", 1), ("b", 1), ("b", 2), ("b", 1)]):
+            with Workdir(self.path / name, self.path / "store") as workdir:
+                saved = Saved({"x": np.array([number])}, {})
+                results += list(
+                    workdir.stage("s", {"rate": rate}).run(lambda s=saved: s).arrays["x"]
+                )
+        self.assertEqual(results, [0, 0, 2, 0])
 
     def test_two_runs_cannot_share_a_directory(self):
         with Workdir(self.path), self.assertRaisesRegex(InputError, "another run"):

@@ -63,7 +63,9 @@ def _look_up(image: jax.Array, chosen: dict[str, jax.Array], amount: jax.Array) 
             "solarize": jnp.where(levels < amount, levels, 255 - levels),
         }
         table = _select(chosen, tables, levels).clip(0, 255).astype(jnp.uint8)
-        return table.at[plane].get(mode="promise_in_bounds")
+        # XLA would fuse the table into the gather and compute an entry for every pixel. It cannot
+        # fuse a scatter.
+        return jnp.zeros_like(table).at[levels].set(table).at[plane].get(mode="promise_in_bounds")
 
     return jax.vmap(one_channel, 2, 2)(image)
 

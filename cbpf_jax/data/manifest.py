@@ -37,7 +37,7 @@ class Manifest(FileSource):
         for line, record in table.records.items():
             written = str(record.get(self._path_column) or "").strip().replace("\\", "/")
             try:
-                label = label_text(record.get(label_column))
+                label = label_text(record.get(label_column)) if label_column else ""
                 split = split_name(label_text(record.get(split_column))) if split_column else ""
             except InputError as error:
                 raise InputError(f"{path}, line {line}: {error}") from None

@@ -1,19 +1,12 @@
-"""The convolution of every model, with a faster route for CPUs that multiply bfloat16.
-
-XLA's CPU convolution gains nothing from bfloat16, but its matrix product does. So a 3x3 kernel is
-applied as one product, a few images at a time to stay in the cache: its columns are gathered on
-the way in and its rows summed on the way out, which moves less memory than nine-fold patches.
-"""
-
-import math
+"""The convolution of every model, with a faster route for CPUs that multiply bfloat16."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from cbpf_jax import parallel
+from cbpf_jax.models import products
 
-_CHUNK_BYTES = 3 * 2**20
 # With fewer channels, gathering costs more than the product saves.
 _MIN_CHANNELS = 32
 
@@ -29,9 +22,13 @@ class Conv(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", nn.initializers.lecun_uniform(), shape)
-        suits_products = (self.size, self.stride) == (3, 1) and min(shape[2:]) >= _MIN_CHANNELS
-        if suits_products and parallel.cpu_has_bfloat16():
-            return conv3x3_as_products(x.astype(jnp.float32), kernel).astype(x.dtype)
+        if parallel.cpu_has_bfloat16() and min(shape[2:]) >= _MIN_CHANNELS:
+            pixels = x.astype(jnp.float32)
+            if (self.size, self.stride) == (3, 1):
+                return products.conv3x3(pixels, kernel).astype(x.dtype)
+            if (self.size, self.stride) in ((1, 1), (3, 2)):
+                patches = pixels if self.size == 1 else products.strided_patches(pixels)
+                return products.conv1x1(patches, kernel.reshape(-1, self.features)).astype(x.dtype)
         padding = (self.size - self.stride + 1) // 2
         return jax.lax.conv_general_dilated(
             x,
@@ -40,69 +37,3 @@ class Conv(nn.Module):
             [(padding, padding)] * 2,
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
         )
-
-
-@jax.custom_vjp
-def conv3x3_as_products(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A same-size 3x3 convolution with bfloat16 operands and float32 sums."""
-    return _forward(x, kernel)[0]
-
-
-def _forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    chunks, kernel = _chunks(x, kernel), kernel.astype(jnp.bfloat16)
-    matrix = kernel.transpose(1, 2, 0, 3).reshape(3 * x.shape[-1], -1)
-    y = jax.lax.map(lambda chunk: _sum_taps(_product(_gather_taps(chunk, 2), matrix), 1), chunks)
-    return y.reshape(*x.shape[:3], -1), (chunks, kernel)
-
-
-def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
-    x_chunks, kernel = saved
-    inputs, outputs = kernel.shape[2:]
-    flipped = kernel[::-1, ::-1].transpose(0, 3, 1, 2).reshape(3 * outputs, 3 * inputs)
-
-    def accumulate(total: jax.Array, pair: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        columns, rows = _gather_taps(pair[0], 2), _gather_taps(pair[1], 1)
-        # XLA would fold a matrix transpose into the product, which then runs in float32.
-        transposed = columns.transpose(3, 0, 1, 2).reshape(3 * inputs, -1)
-        total += _product(transposed, rows.reshape(-1, 3 * outputs))
-        return total, _sum_taps(_product(rows, flipped), 2)
-
-    zeros = jnp.zeros((3 * inputs, 3 * outputs))
-    dkernel, dx = jax.lax.scan(accumulate, zeros, (x_chunks, _chunks(dy, kernel)))
-    dkernel = dkernel.reshape(3, inputs, 3, outputs).transpose(2, 0, 1, 3)[::-1]
-    return dx.reshape(*dy.shape[:3], inputs), dkernel
-
-
-conv3x3_as_products.defvjp(_forward, _backward)
-
-
-def _chunks(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    count, height, width, _ = x.shape
-    image_bytes = height * width * 3 * max(kernel.shape[2:]) * 4
-    # Each chunk also reads and writes the kernel's gradient, so a large kernel needs large chunks.
-    budget = max(_CHUNK_BYTES, 8 * kernel.size)
-    size = math.gcd(count, 2 ** max(0, int(math.log2(budget / image_bytes))))
-    return x.astype(jnp.bfloat16).reshape(-1, size, *x.shape[1:])
-
-
-def _shifts(x: jax.Array, axis: int) -> list[jax.Array]:
-    padded = jnp.pad(x, [(1, 1) if each == axis else (0, 0) for each in range(4)])
-    return [jax.lax.slice_in_dim(padded, tap, tap + x.shape[axis], axis=axis) for tap in range(3)]
-
-
-def _gather_taps(x: jax.Array, axis: int) -> jax.Array:
-    """Each pixel's channels between those of its two neighbours along the axis."""
-    # As integers the values are copied as they are, not widened to float32 and back.
-    bits = jax.lax.bitcast_convert_type(x, jnp.uint16)
-    return jax.lax.bitcast_convert_type(jnp.concatenate(_shifts(bits, axis), -1), jnp.bfloat16)
-
-
-def _sum_taps(x: jax.Array, axis: int) -> jax.Array:
-    """Adds up three thirds of the channels, each from one of the neighbours along the axis."""
-    first, second, third = (_shifts(part, axis)[i] for i, part in enumerate(jnp.split(x, 3, -1)))
-    return first + second + third
-
-
-def _product(left: jax.Array, matrix: jax.Array) -> jax.Array:
-    flat = jnp.dot(left.reshape(-1, len(matrix)), matrix, preferred_element_type=jnp.float32)
-    return flat.reshape(*left.shape[:-1], -1)

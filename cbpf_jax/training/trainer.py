@@ -89,7 +89,7 @@ class Trainer:
                 len(method.companions.image) if method and method.companions else 0
             )
             progress.say(f"{name}: {len(job.learning_rates)} steps on {count} images")
-            watch = method and method.watch
+            watch = method.watch if method else None
             state, curves = loop.fit(
                 job,
                 stage,

@@ -52,11 +52,14 @@ def confirmed_relabelling(evidence: Evidence, num_classes: int) -> bool:
     found = evidence.get("relabelling")
     if found is None or found["held_out"] < _FEWEST_HELD_OUT:
         return False
-    possible_sources = min(num_classes - 1, evidence["group_size"] / 3)
-    varied = found["source_classes"] >= max(4, 0.65 * possible_sources)
+    size, others = evidence["group_size"], num_classes - 1
+    # How many classes a group of this size would touch if it were drawn from all.
+    varied = found["source_classes"] >= max(4, 0.65 * others * -np.expm1(-size / others))
     if varied and found["distinctness"] <= _INDISTINCT:
         return found["predictable"] >= _LEAST_PREDICTABLE_IF_INDISTINCT
     most_distinct = _MOST_DISTINCT_IF_VARIED if varied else _MOST_DISTINCT
+    # One standard error less: among hundreds of small groups, some look ordinary by chance.
+    most_distinct -= 0.5 / np.sqrt(2 * size)
     return found["predictable"] >= _LEAST_PREDICTABLE and found["distinctness"] <= most_distinct
 
 
