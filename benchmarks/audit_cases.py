@@ -67,10 +67,11 @@ class Case:
     attacks: tuple[AttackOptions, ...] = ()
     source: str = "cifar10"
     change: object = None
+    fixed_seed: int | None = None
 
     @property
     def seed(self):
-        return int(digest(self.name), 16) % 1000
+        return self.fixed_seed or int(digest(self.name), 16) % 1000
 
     def changed(self, data, training):
         if self.change is None:
@@ -86,10 +87,15 @@ def attack(name, percent, target, **options):
 
 SIX = {"badnets": 10, "blend": 10, "bpp": 10, "wanet": 10, "sig": 7, "refool": 7}
 CASES = [
-    *(Case(f"clean{number}") for number in (1, 2, 3)),
+    *(Case(f"clean{number}") for number in (1, 2)),
+    # Those with a fixed seed are also runs of `sweeps/filters:quick`, and can share its stages.
+    Case("clean3", fixed_seed=11),
     Case("clean_random_labels", change=random_labels),
     *(Case(f"clean_{source}", source=source) for source in ("fashion", "gtsrb", "imagenette")),
-    *(Case(name, (attack(name, SIX[name], 4 + index),)) for index, name in enumerate(SIX)),
+    *(
+        Case(name, (attack(name, SIX[name], 4 + index),), fixed_seed=11)
+        for index, name in enumerate(SIX)
+    ),
     Case(
         "rare1",
         (attack("badnets", 1, 2, position="top_left"), attack("bpp", 1, 6), attack("sig", 1, 4)),

@@ -48,7 +48,9 @@ def run_case(case, path, workdir):
     # A mirrored traffic sign is another sign.
     recipe = Recipe(epochs=6.0, augment=case.source != "gtsrb")
     if len(data) < 20_000:
-        recipe = dataclasses.replace(recipe, epochs=12.0, batch_size=64)
+        recipe = dataclasses.replace(
+            recipe, epochs=12.0 if len(data) <= 5000 else 6.0, batch_size=64
+        )
     trainer = Trainer(data, workdir, case.seed)
     planted = trial.Trial(clean, data, roles, backdoors, test)
     plan = experiment.Plan(trial.Setup(case.attacks[0]), recipe, "verified", VerifiedSeeder())

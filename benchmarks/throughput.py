@@ -1,17 +1,18 @@
-"""ResNet-18 training speed at 32 px and batch 128: ours beside PyTorch, in one run.
+"""Training, PGD and prediction speed: ours beside PyTorch, in one run.
 
-    python benchmarks/throughput.py --output runs/bench
+    python benchmarks/throughput.py --output runs/bench [--cifar10 PATH]
 
-Each contender runs in its own process, with the same allocator settings.
+Each contender runs in its own process, with the same allocator settings. Given CIFAR-10, it also
+times a whole audit from cold, and trains to compare the two convolutions' accuracy.
 """
 
 import argparse
-import importlib.metadata
 import json
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -24,46 +25,57 @@ ALLOCATOR = {
     "MALLOC_ARENA_MAX": "1",
     "GLIBC_TUNABLES": "glibc.malloc.mxfast=0",
 }
-REPEATS = 7
+IMAGES = 50_000
 
 
-def measure_jax(images, labels, plain):
-    import jax
-
-    from cbpf_jax import parallel, runtime
-    from cbpf_jax.data import ImageSet
-    from cbpf_jax.training.recipe import Recipe
-    from cbpf_jax.training.speed import images_per_second
-
-    runtime.tune()
-    jax.config.update("jax_enable_compilation_cache", False)
-    if plain:
-        # What is left is the convolution that `nn.Conv` calls.
-        parallel.cpu_has_bfloat16 = lambda: False
-    data = ImageSet(images, labels, tuple("0123456789"), [], "")
-    recipe, steps = Recipe("preact_resnet18", augment=True), 160 if parallel.on_accelerator() else 2
-    started = time.perf_counter()
-    images_per_second(data, recipe, steps=1, repeats=0)
-    return {
-        "start_seconds": time.perf_counter() - started,
-        "rates": images_per_second(data, recipe, steps=steps, repeats=REPEATS),
-        "device": parallel.describe_devices()[0],
-        "version": f"jax {jax.__version__}",
-    }
-
-
-def measure(contender):
+def measure(options):
+    """Each side offers works: a function that does a fixed amount, and its count of images."""
     generator = np.random.default_rng(0)
-    images = generator.integers(0, 256, (50_000, 32, 32, 3), np.uint8)
-    labels = generator.integers(0, 10, 50_000).astype(np.int32)
-    if contender.startswith("pytorch"):
-        import pytorch_baseline
-
-        result = pytorch_baseline.measure(images, labels, contender == "pytorch_tuned", REPEATS)
-        result["version"] = f"torch {importlib.metadata.version('torch')}"
+    images = generator.integers(0, 256, (IMAGES, 32, 32, 3), np.uint8)
+    labels = generator.integers(0, 10, IMAGES).astype(np.int32)
+    if options.only.startswith("pytorch"):
+        import pytorch_works as side
     else:
-        result = measure_jax(images, labels, contender == "plain_conv")
-    return {"images_per_second": statistics.median(result["rates"]), **result}
+        import jax_works as side
+    result = {"works": {}}
+    for name, work, count in side.works(images, labels, options.only):
+        seconds = []
+        for _ in range(2 + options.repeats):
+            started = time.perf_counter()
+            work()
+            seconds.append(time.perf_counter() - started)
+        median = statistics.median(seconds[2:])
+        result["works"][name] = {
+            "images_per_second": round(count / median, 1),
+            "start_seconds": round(seconds[0] - median, 1),
+        }
+    if options.cifar10 and not options.only.startswith("pytorch"):
+        result["accuracy"] = side.accuracy(options.cifar10)
+    return result | side.describe()
+
+
+def time_audit(path):
+    with tempfile.TemporaryDirectory() as scratch:
+        launcher = Path(__file__).parent.parent / "launch.py"
+        command = [sys.executable, launcher, "audit", path, f"--workdir={scratch}/audit"]
+        started = time.perf_counter()
+        subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": scratch}, check=True)
+        return round(time.perf_counter() - started, 1)
+
+
+def ratios(summary):
+    rates = {
+        contender: {name: work["images_per_second"] for name, work in result["works"].items()}
+        for contender, result in summary["contenders"].items()
+    }
+    ours = rates.pop("ours")
+    found = {f"{k}_vs_{name}": ours[k] / rate for name in rates for k, rate in rates[name].items()}
+    found["streamed_vs_resident"] = ours["small_streamed"] / ours["small_resident"]
+    found["fixmatch_augmentation_vs_step"] = ours["fixmatch_augmentation"] / ours["fixmatch_train"]
+    if "audit_seconds" in summary and "pytorch_fp32" in rates:
+        epoch = IMAGES / rates["pytorch_fp32"]["resnet18_train"]
+        found["audit_vs_pytorch_fp32_epoch"] = epoch / summary["audit_seconds"]
+    return {name: round(ratio, 2) for name, ratio in found.items()}
 
 
 def main():
@@ -71,24 +83,24 @@ def main():
     parser.add_argument("--output", type=Path, default=Path("runs/bench"))
     parser.add_argument("--against", nargs="*", choices=CONTENDERS[1:], default=CONTENDERS[1:])
     parser.add_argument("--torch_python", default=sys.executable, help="one that has PyTorch")
+    parser.add_argument("--cifar10", help="a source with train and test splits")
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--only", choices=CONTENDERS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.only:
-        print(json.dumps(measure(options.only)))
+        print(json.dumps(measure(options)))
         return
-    summary = {"cores": os.cpu_count(), "resnet18_train": {}, "speedup": {}}
-    options.output.mkdir(parents=True, exist_ok=True)
+    summary = {"cores": os.cpu_count(), "contenders": {}}
     for name in ("ours", *options.against):
         python = options.torch_python if name.startswith("pytorch") else sys.executable
-        printed = subprocess.check_output(
-            [python, __file__, "--only", name], env=os.environ | ALLOCATOR
-        )
-        results = summary["resnet18_train"]
-        results[name] = json.loads(printed.splitlines()[-1])
-        if name != "ours":
-            ratio = results["ours"]["images_per_second"] / results[name]["images_per_second"]
-            summary["speedup"][f"resnet18_train_vs_{name}"] = round(ratio, 2)
-        (options.output / "summary.json").write_text(json.dumps(summary, indent=1))
+        command = [python, __file__, *sys.argv[1:], "--only", name]
+        printed = subprocess.check_output(command, env=os.environ | ALLOCATOR)
+        summary["contenders"][name] = json.loads(printed.splitlines()[-1])
+    if options.cifar10:
+        summary["audit_seconds"] = time_audit(options.cifar10)
+    summary["speedup"] = ratios(summary)
+    options.output.mkdir(parents=True, exist_ok=True)
+    (options.output / "summary.json").write_text(json.dumps(summary, indent=1))
     print(json.dumps(summary, indent=1))
 
 

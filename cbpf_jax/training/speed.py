@@ -1,6 +1,8 @@
 """Measures how fast this machine trains."""
 
-import time
+import itertools
+import timeit
+from collections.abc import Callable
 
 import jax
 
@@ -12,17 +14,18 @@ from cbpf_jax.training.supervised import Rows
 from cbpf_jax.training.trainer import Trainer
 
 
-def steps_per_second(job: loop.Job, *, steps: int, repeats: int) -> list[float]:
-    """Times runs of about `steps` real training steps, after one that compiles and warms up."""
+def stepper(job: loop.Job, steps: int) -> Callable[[], None]:
+    """A function that takes this many real training steps, in whole dispatches, and waits."""
     state, shared = parallel.replicate((job.state, job.shared))
-    firsts, seconds = range(0, steps, parallel.steps_per_dispatch()), []
-    for _ in range(1 + repeats):
-        started = time.perf_counter()
-        for first in firsts:
-            state, _ = job.dispatch(state, shared, loop.plan(job, first))
+    firsts = itertools.count(0, parallel.steps_per_dispatch())
+
+    def take_steps() -> None:
+        nonlocal state
+        for _ in range(0, steps, parallel.steps_per_dispatch()):
+            state, _ = job.dispatch(state, shared, loop.plan(job, next(firsts)))
         jax.block_until_ready(state)
-        seconds.append(time.perf_counter() - started)
-    return [len(firsts) * firsts.step / taken for taken in seconds[1:]]
+
+    return take_steps
 
 
 def announce_duration(
@@ -31,7 +34,9 @@ def announce_duration(
     """Warns of what a large network costs on a CPU."""
     if recipe.model != "small" and not parallel.on_accelerator():
         job = trainer.prepare("trial", rows, recipe, trainer.data.num_classes, method)
-        hours = len(job.learning_rates) / max(steps_per_second(job, steps=1, repeats=2)) / 3600
+        hours = (
+            len(job.learning_rates) * min(timeit.repeat(stepper(job, 1), repeat=3, number=1)) / 3600
+        )
         progress.say(
             f"Training {recipe.model} once takes about {hours:.1f} hours on this CPU. "
             "The config's :quick variant takes minutes."

@@ -6,6 +6,7 @@ References:
 """
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.optimize
@@ -13,9 +14,11 @@ import scipy.special
 import scipy.stats
 
 from cbpf_jax import progress
+from cbpf_jax.attacks.triggers import Overlay
 from cbpf_jax.data.image_set import ImageSet
-from cbpf_jax.defenses.cbpf import proposal, splitting
+from cbpf_jax.defenses.cbpf import proposal, splitting, verdict
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
+from cbpf_jax.defenses.cbpf.pattern import Pattern
 from cbpf_jax.defenses.cbpf.verified import VerifiedSeeder
 from cbpf_jax.defenses.cbpf.views import Whitened, describe
 from cbpf_jax.defenses.outcome import Outcome
@@ -28,9 +31,10 @@ _FEWEST_LABELS = 20
 _HELD_OUT_SHARE = 0.2
 _MOST_TEACHER_EPOCHS = 100.0
 # A trigger is on an image or it is not, whereas natural kinds shade into the rest.
-_LEAST_SEPARATION = 6.0
-_LEAST_LEAN = 0.5
-_ROWS_PER_CHUNK = 4096
+_LEAST_SEPARATION = 11.0
+# How far from chance towards all. A mark that is on every class alike is no backdoor.
+_LEAST_LEAN = 0.25
+_MOST_ASKED, _ROWS_AT_ONCE = 1024, 30_000
 
 
 def filter_pool(
@@ -48,19 +52,17 @@ def filter_pool(
     recipe = dataclasses.replace(seeder.recipe(len(rows), _MOST_TEACHER_EPOCHS), augment=True)
     teacher = trainer.train("teacher", trainer.rows(rows), recipe)
     logits, truth = teacher.logits(trainer.feed, held_out), trainer.data.labels[held_out]
-    unlabelled = trainer.on(pool)
-    guesses = teacher.logits(unlabelled.feed, np.arange(len(pool)))
-    guessed = pool.relabelled(guesses.argmax(axis=1))
-    prior = np.bincount(trainer.data.labels[rows], minlength=pool.num_classes) / len(rows)
+    chunks = teacher.logits_in_chunks(trainer.on(pool).feed, np.arange(len(pool)))
+    guessed = pool.relabelled(np.concatenate([guesses.argmax(axis=1) for _, guesses in chunks]))
+    commonest = np.bincount(trainer.data.labels).max() / count
     right = int(np.sum(logits.argmax(axis=1) == truth))
-    if scipy.stats.binomtest(right, len(truth), prior.max(), "greater").pvalue > 0.05:
+    if scipy.stats.binomtest(right, len(truth), commonest, "greater").pvalue > 0.05:
         cause = (
             f"the labelled images taught too little: {right} of {len(truth)} held out were right"
         )
         return guessed, Outcome.unjudged_for(cause, len(pool))
-    posteriors = scipy.special.softmax(guesses * _sharpness(logits, truth), axis=1)
     stage = trainer.workdir.stage("gathering", {"teacher": teacher.key, "pool": pool.fingerprint})
-    gathered = stage.run(lambda: _gather(trainer.on(guessed), teacher, posteriors, prior))
+    gathered = stage.run(lambda: _gather(trainer.on(guessed), teacher, _sharpness(logits, truth)))
     labelled = pool.relabelled(gathered.arrays["labels"])
     return labelled, filter_poison(trainer.on(labelled), _ModelLabelled(**vars(seeder)))
 
@@ -70,8 +72,8 @@ class _ModelLabelled(VerifiedSeeder):
 
 
 def class_shares(posteriors: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """The likeliest class mix of a group, from the outputs of a network trained on `prior`."""
-    likelihoods, shares = posteriors / np.maximum(prior, 1e-9) * (prior > 0) + 1e-30, prior
+    """The likeliest class mix of a group, from outputs whose mean is usually `prior`."""
+    likelihoods, shares = posteriors / (prior + 1e-9) + 1e-30, prior
     for _ in range(100):
         shares = shares * np.mean(likelihoods / (likelihoods @ shares)[:, None], axis=0)
     return shares
@@ -87,30 +89,51 @@ def _sharpness(logits: np.ndarray, truth: np.ndarray) -> float:
     return scipy.optimize.minimize_scalar(loss, bounds=(0.1, 2)).x
 
 
-def _gather(
-    trainer: Trainer, teacher: Classifier, posteriors: np.ndarray, prior: np.ndarray
-) -> Saved:
+def _gather(trainer: Trainer, teacher: Classifier, sharpness: float) -> Saved:
     """Moves each clean-cut group that leans to one class into that class, from wherever it lies."""
     progress.say("gathering: following each class's distinct groups through the other classes")
+    data, generator = trainer.data, np.random.default_rng(trainer.seed_for("gathering"))
+    labels, facts, chance = data.labels.copy(), [], 1 / data.num_classes
+
+    def posteriors(rows: np.ndarray, edit: Overlay | None = None) -> np.ndarray:
+        logits = teacher.logits(trainer.feed, rows[:_MOST_ASKED], edit)
+        return scipy.special.softmax(sharpness * logits, axis=1)
+
+    for separation, rows in sorted(_clean_cut(trainer, teacher, generator), key=lambda g: g[0]):
+        members = generator.permutation(rows)
+        plain = generator.permutation(np.setdiff1d(np.arange(len(data)), members))
+        # A mark sways the teacher by itself, so the group is compared with others that wear it.
+        marked = posteriors(plain, Pattern.between(data.images, plain, members).overlay(1.0))
+        shares = class_shares(posteriors(members), marked.mean(axis=0))
+        if shares.max() >= chance + _LEAST_LEAN * (1 - chance):
+            labels[members] = shares.argmax()
+        facts.append({"size": len(rows), "separation": separation, "lean": float(shares.max())})
+    return Saved({"labels": labels}, {"groups": facts})
+
+
+def _clean_cut(
+    trainer: Trainer, teacher: Classifier, generator: np.random.Generator
+) -> Iterator[tuple[float, np.ndarray]]:
+    """The separation and the rows of groups that stand far from all the rest of the pool."""
     guesses, rows = trainer.data.labels, np.arange(len(trainer.data))
-    generator, found = np.random.default_rng(trainer.seed_for("gathering")), []
     for view in describe(trainer, teacher, rows).values():
-        space = Whitened(view, guesses, generator.permutation(rows))
+        shuffled = generator.permutation(rows)
+        space = Whitened(view, guesses, shuffled)
         directions = [
             split.direction
             for label in np.unique(guesses).tolist()
             for split in proposal.class_splits(space, rows[guesses == label], label, generator)
         ]
-        if not directions:
-            continue
-        chunks = np.array_split(rows, len(rows) // _ROWS_PER_CHUNK + 1)
-        for scores in np.hstack([np.array(directions) @ space.points(part).T for part in chunks]):
-            (cut,), (separation,), _ = splitting.best_cuts(scores[None])
-            if separation >= _LEAST_SEPARATION and np.mean(members := scores > cut) < 0.5:
-                found.append((separation, rows[members], class_shares(posteriors[members], prior)))
-    labels, facts = guesses.copy(), []
-    for separation, members, shares in sorted(found, key=lambda group: group[0]):
-        if shares.max() >= _LEAST_LEAN:
-            labels[members] = shares.argmax()
-        facts.append({"size": len(members), "separation": separation, "lean": float(shares.max())})
-    return Saved({"labels": labels}, {"groups": facts})
+        points = space.points(shuffled[:_ROWS_AT_ONCE])
+        centre = points.mean(axis=0)
+        points -= centre
+        splits = [
+            s for s in splitting.follow(points, directions) if s.separation >= _LEAST_SEPARATION
+        ]
+        if splits:
+            along = np.array([split.direction for split in splits]).T
+            parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+            scores = np.concatenate([space.points(part) @ along for part in parts]) - centre @ along
+            for split, column in zip(splits, scores.T, strict=True):
+                if verdict.FEWEST_CORRECTLY_LABELLED <= np.sum(column > split.cut) < len(rows) / 2:
+                    yield split.separation, rows[column > split.cut]

@@ -67,6 +67,16 @@ def find_splits(points: np.ndarray, generator: np.random.Generator) -> list[Spli
     return sorted(usable, key=lambda split: -split.gain)
 
 
+def follow(points: np.ndarray, directions: list[np.ndarray]) -> list[Split]:
+    """Refines splits of these centred points, from directions that were found among others."""
+    if not directions:
+        return []
+    lengths, scores = np.einsum("nd,nd->n", points, points), np.array(directions) @ points.T
+    for _ in range(3):
+        refined, scores = _fisher_scores(points, lengths, scores > best_cuts(scores)[0][:, None])
+    return list(map(Split, refined, scores, *best_cuts(scores)))
+
+
 def widen(points: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Refines a group whose spread may differ from the rest's, as when a trigger's strength varies.
 
