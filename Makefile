@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-newest lint bench
 
 demo: .venv/installed
 	$(BIN)/python launch.py --config=configs/demo.py --workdir=runs/demo
@@ -15,14 +15,20 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 # The newest Python at hand gets the newest JAX.
-BENCH_PYTHON ?= $(firstword $(shell for v in 3.14 3.13 3.12; do python$$v -c '' 2>/dev/null && echo python$$v; done) $(PYTHON))
+CANDIDATES = python3.14 python3.13 python3.12 $$(ls -r $$(pyenv root)/versions/3.1[2-9]*/bin/python3)
+NEWEST_PYTHON ?= $(firstword $(shell (for p in $(CANDIDATES); do $$p -c '' && echo $$p; done) 2>/dev/null) $(PYTHON))
 
-bench: .venv-bench/installed
-	.venv-bench/bin/python benchmarks/throughput.py --output runs/bench
+test-newest: .venv-newest/installed
+	.venv-newest/bin/python -c "import jax; print('jax', jax.__version__)"
+	.venv-newest/bin/pytest -q $(addprefix tests/test_,models.py training.py augment.py workdir.py semi_supervised.py)
 
-.venv-bench/installed: requirements.txt pyproject.toml
-	$(BENCH_PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --editable . torch
+bench: .venv-newest/installed
+	.venv-newest/bin/pip install --quiet torch
+	.venv-newest/bin/python benchmarks/throughput.py --output runs/bench $(if $(CIFAR10),--cifar10 $(CIFAR10))
+
+.venv-newest/installed: requirements.txt pyproject.toml
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/pip install --quiet --editable . pytest
 	touch $@
 
 .venv/installed: requirements.txt pyproject.toml

@@ -3,6 +3,7 @@
 #
 #   benchmarks/gpu.sh throughput
 #   benchmarks/gpu.sh paper ATTACK [CIFAR10]    the CBPF paper's experiment at its own scale
+#   benchmarks/gpu.sh fixmatch [CIFAR10]        the semi-supervised paper's, likewise
 #   benchmarks/gpu.sh audit [CIFAR10]           a clean audit from cold, compilation included
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -16,6 +17,7 @@ case ${1:-} in
     piece launch.py --config=configs/cifar_cbpf.py --config.attack.name="$2" \
       --config.data.path="${3:-tfds:cifar10}"
     ;;
+  fixmatch) piece launch.py --config=configs/cifar_fixmatch.py --config.data.path="${2:-tfds:cifar10}" ;;
   audit)
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
@@ -24,5 +26,5 @@ case ${1:-} in
         --config.data.path="${2:-tfds:cifar10}" --workdir="$scratch/$compiled"
     done
     ;;
-  *) sed -n '2,6p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,7p' "$0" >&2; exit 2 ;;
 esac

@@ -23,7 +23,7 @@ VARIANTS = ("quick",)
 def get_config(variant: str = "") -> ConfigDict:
     if variant == "quick":
         supervised, surrogate = Recipe(epochs=8.0, augment=True), Surrogate(Recipe(epochs=2.0))
-        config = semi_experiment.default_config(QUICK, supervised, surrogate, labels=4000)
+        config = semi_experiment.default_config(QUICK, supervised, surrogate, labels=1000)
         config.attack.update(target=2, rate=0.03, epsilon=2.0, pgd_steps=10)
         return config
     supervised = Recipe("wrn28_2", 100.0, 128, 0.1, "early_steps", weight_decay=2e-4, augment=True)
