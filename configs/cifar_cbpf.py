@@ -31,7 +31,7 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "quick":
         config.surrogate.train.update(model="small", epochs=3.0)
         config.strip.overlays = 4
-        config.abl.update(isolating_epochs=2.0, training_epochs=4.0, unlearning_epochs=20.0)
+        config.abl.update(isolating_epochs=2.0, training_epochs=4.0)
         config.nad.update(student_epochs=30.0)
         config.confusion.update(pretraining_steps=300, steps=1000)
     return config

@@ -7,7 +7,17 @@ docs/results.md has the time and results of `:quick`, which differs from the pap
 
 | | Paper | `:quick` |
 | --- | --- | --- |
-QUICKTABLE
+| Network | WRN-28-2 | `small` |
+| Labels | 250 | 1,000 |
+| Steps, and the cosine's horizon | 100,000 of 2^20 | 3,000 of 3,000 |
+| Labelled and unlabelled images a step | 64 and 448 | 32 and 128 |
+| Learning rate | 0.03 | 0.1 |
+| Confidence threshold | 0.95; 0.8 for UDA | 0.9 for both |
+| Decay of the moving average | 0.999 | 0.99 |
+| Target class, poison rate | 0, 1% | 2, 3% |
+| Epsilon, PGD steps | 8, 100 | 2, 10 |
+| Surrogate | ResNet-50, 15 epochs | `small`, 2 epochs, no augmentation |
+| Supervised comparison | WRN-28-2, 100 epochs | `small`, 8 epochs, the default recipe |
 """
 
 from ml_collections import ConfigDict

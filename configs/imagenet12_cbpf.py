@@ -5,7 +5,8 @@
 
 PATH has `train` and `val` folders, or is `tfds:imagenet2012`. The paper does not name its classes;
 these are Imagenette's ten, the goldfish and the zebra. `--config.data.classes` sets others, and
-left empty takes all, which is how to run on Imagenette itself.
+left empty takes all, which is how to run on Imagenette itself. Training takes 5,760 images, as in
+the paper; testing takes the classes' validation images, where the paper has 1,440.
 """
 
 from ml_collections import ConfigDict

@@ -47,6 +47,7 @@ class UsageTest(parameterized.TestCase):
         ([QUICK, "--process_id=1"], "go together"),
         (["cifar_fixmatch", "--config.learner=supervised"], "last_stage=undefended"),
         (["cifar_fixmatch", "--config.semi.policy.skip=2"], "semi.policy.skip"),
+        (["cifar_fixmatch", "--config.attack.strong_epsilon=4"], "weak_share is under 1"),
         (["fixmatch", "x"], "name the unlabelled"),
         (["sweeps/cbpf_table_5", "--config.attack.rate=0.1"], "the sweep sets it"),
         (["sweeps/cbpf_table_5", "--config.sweep.only=zebra"], "matches no run"),

@@ -1,11 +1,14 @@
 """The audit's statistics, against brute force and on planted structure."""
 
 import numpy as np
+import toy_sets
 from absl.testing import parameterized
 
 from cbpf_jax.defenses.cbpf import growing, splitting, verdict, views, witnesses
 from cbpf_jax.defenses.cbpf.pattern import Pattern
+from cbpf_jax.defenses.cbpf.probe import train_probe
 from cbpf_jax.defenses.cbpf.proposal import Candidate
+from cbpf_jax.training.recipe import Recipe
 
 
 def cloud(seed, planted, distances):
@@ -114,3 +117,9 @@ class GroupingTest(parameterized.TestCase):
         found = {"held_out": 60, "predictable": 0.9, "source_classes": 8, "distinctness": 0.7}
         evidence = {"group_size": 200, "relabelling": found | changes}
         self.assertEqual(verdict.confirmed_relabelling(evidence, 10), confirmed)
+
+    def test_the_probe_forgets_what_an_earlier_round_removed(self):
+        with toy_sets.trainer_for(*toy_sets.textures(100)) as trainer:
+            disputed = np.arange(100) % 10 == 0
+            probe = train_probe(trainer, np.arange(50), disputed, Recipe(), "probe")
+        self.assertEqual(np.flatnonzero(probe.disputed).tolist(), [0, 10, 20, 30, 40])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from cbpf_jax.attacks.backdoor import Backdoor
+from cbpf_jax.attacks.backdoor import Backdoor, Portion
 from cbpf_jax.attacks.crafts import Craft
 from cbpf_jax.attacks.triggers import Trigger
 from cbpf_jax.data.image_set import ImageSet
@@ -47,7 +47,11 @@ def plant(
 
 
 def _describe(backdoor: Backdoor) -> list[np.ndarray | str]:
-    leaves, structure = jax.tree.flatten(vars(backdoor))
+    fields = dict(vars(backdoor))
+    # Stored stages are found by this description, so a craft is in it only where there is one.
+    if not backdoor.cover_craft and backdoor.portions == (Portion(),):
+        del fields["cover_craft"], fields["portions"]
+    leaves, structure = jax.tree.flatten(fields)
     return [str(structure), *(repr(x) if callable(x) else np.asarray(x) for x in leaves)]
 
 

@@ -10,6 +10,7 @@ from cbpf_jax.data.source import Entry, Problem
 from cbpf_jax.data.splits import choose_splits
 from cbpf_jax.errors import InputError
 
+_POOL_SPLITS = ("unlabelled", "unlabeled", "train", "")
 _UNLABELLED = Problem("skipped", "has no label")
 _UNKNOWN_CLASS = Problem("skipped", "its class is not in the training set")
 _OTHER_CLASS = Problem("skipped", "its class is not among --config.data.classes")
@@ -19,12 +20,7 @@ def select(
     entries: Sequence[Entry], options: DataOptions, classes: Collection[str] | None
 ) -> tuple[list[int], dict[int, Problem]]:
     """Returns the rows to decode, and the problem of every other row."""
-    present = {entry.split for entry in entries if not entry.problem}
-    splits = choose_splits(options.split, present) if present else set()
-    elsewhere = {
-        split: Problem("skipped", f"in the {split} split; --config.data.split=all reads it")
-        for split in present - splits
-    }
+    elsewhere = _other_splits(entries, options, scored=classes is not None)
     wanted = _wanted_classes(entries, options) if classes is None else None
     rows, problems = [], {}
     for row, entry in enumerate(entries):
@@ -51,6 +47,22 @@ def select(
         problems.update(dict.fromkeys(shuffled[options.limit :], beyond))
         rows = sorted(shuffled[: options.limit])
     return rows, problems
+
+
+def _other_splits(
+    entries: Sequence[Entry], options: DataOptions, scored: bool
+) -> dict[str, Problem]:
+    """The splits that are not read."""
+    # A test split whose labels are withheld cannot score a model, so it gives way to `val`.
+    needs_label = scored and options.has_labels
+    present = {e.split for e in entries if not e.problem and (e.label or not needs_label)}
+    if options.has_labels:
+        read = choose_splits(options.split, present) if present else set()
+        remedy = "--config.data.split=all reads it"
+    else:
+        read = next(({name} for name in _POOL_SPLITS if name in present), present)
+        remedy = "a pool is its source's unlabelled split, or else its training split"
+    return {s: Problem("skipped", f"in the {s} split; {remedy}") for s in present - read}
 
 
 def _wanted_classes(entries: Sequence[Entry], options: DataOptions) -> set[str]:

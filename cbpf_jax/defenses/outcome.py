@@ -30,6 +30,10 @@ class Outcome:
         return cls(scores, np.full(len(scores), "", object))
 
     @classmethod
+    def all_kept(cls, count: int) -> "Outcome":
+        return cls.from_scores(np.full(count, -np.inf))
+
+    @classmethod
     def unjudged_for(cls, cause: str, count: int) -> "Outcome":
         return cls(np.full(count, -np.inf), np.full(count, cause, object), caveat=cause)
 

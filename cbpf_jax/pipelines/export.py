@@ -70,6 +70,8 @@ def _audited(workdir: Path) -> tuple[str, DataOptions, str]:
         path = config.pop("path")
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError):
         raise InputError(f"{workdir} does not hold the summary.json of a finished audit.") from None
+    if summary["config"].get("job") == "semi_experiment":
+        raise InputError(f"{workdir} holds an experiment, whose pool exists only within it.")
     if not path or ("trusted" in summary and not config["unlabelled"]):
         raise InputError(
             "This audit was of data in memory, so there is no source to export from: "

@@ -123,7 +123,7 @@ def _defend(
     labelled: Trainer, pool: ImageSet, undefended: Classifier, plan: Plan
 ) -> tuple[ImageSet, Outcome, ImageSet | None]:
     """The pool to train on, what is kept of it, and the audit's labelling if it is the defence."""
-    defence, all_kept = plan.alternative, Outcome.from_scores(np.full(len(pool), -np.inf))
+    defence, all_kept = plan.alternative, Outcome.all_kept(len(pool))
     if isinstance(defence, Unstable):
         return pool, defence(undefended), None
     if isinstance(defence, Blur):
@@ -149,4 +149,12 @@ def workdir_suffix(config: ConfigDict) -> str:
 
 
 def scale(config: ConfigDict) -> str:
-    return f"{config.semi.model}, {config.semi.steps:,} steps, {config.labels:,} labels"
+    semi = config.semi
+    return (
+        f"{semi.model}, {semi.steps:,} steps, {config.labels:,} labels\n"
+        f"attack: {_stated(config.attack)}\nRandAugment: {_stated(semi.policy)}"
+    )
+
+
+def _stated(section: ConfigDict) -> str:
+    return ", ".join(f"{key} {value}" for key, value in section.items() if value is not None)

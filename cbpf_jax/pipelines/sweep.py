@@ -36,7 +36,7 @@ def expand(config: ConfigDict) -> Iterator[tuple[str, dict[str, Any], ConfigDict
     base = {key: value for key, value in config.to_dict().items() if key not in ("sweep", "study")}
     for seed in range(config.seed, config.seed + config.sweep.seeds):
         for changes in config.study.runs:
-            changes = changes | {"seed": seed + changes.get("seed", 0)}
+            changes = changes | {"seed": seed}
             name = ",".join(f"{key}={value}" for key, value in changes.items())
             one = ConfigDict(base | {"job": config.sweep.job})
             one.update_from_flattened_dict(changes)
@@ -108,7 +108,7 @@ def _pipeline(config: ConfigDict) -> Any:
 def unused_settings(config: ConfigDict) -> dict[str, str]:
     first, *others = (_pipeline(config).unused_settings(one) for _, _, one in expand(config))
     unused = {key: cause for key, cause in first.items() if all(key in each for each in others)}
-    swept = set.intersection(*map(set, config.study.runs)) - {"seed"}
+    swept = set().union(*config.study.runs)
     return unused | dict.fromkeys([*swept, "study", "sweep.job"], "because the sweep sets it")
 
 

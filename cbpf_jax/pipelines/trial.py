@@ -92,6 +92,12 @@ def unused_settings(config: ConfigDict) -> dict[str, str]:
         unused[f"attack.{option}"] = f"because it does not apply to {name}"
     if "label_consistent" not in name:
         unused["surrogate"] = "unless --config.attack.name=label_consistent"
+    elif config.attack.weak_share in (None, 1):
+        cause = "unless --config.attack.weak_share is under 1"
+        unused |= dict.fromkeys(("attack.strengthening", "attack.strong_epsilon"), cause)
+    elif config.attack.weak_share == 0:
+        cause = "unless --config.attack.weak_share is above 0"
+        unused |= dict.fromkeys(("attack.weak", "attack.epsilon"), cause)
     return unused
 
 

@@ -32,7 +32,7 @@ class Study:
     """A table or figure.
 
     Attributes:
-      runs: each run's changes to the config. A `seed` among them is added to the sweep's.
+      runs: each run's changes to the config.
       metrics: the dotted keys in a run's summary to tabulate and plot.
       x: the setting along the plots' horizontal axis; by default the first.
       pooled: settings that get no column: runs that differ only in them count as repeats.
@@ -51,7 +51,7 @@ class Study:
     @property
     def columns(self) -> list[str]:
         keys = dict.fromkeys(key for changes in self.runs for key in changes)
-        return [key for key in keys if key not in (*self.pooled, "seed")]
+        return [key for key in keys if key not in self.pooled]
 
     def published_for(self, changes: Settings, metric: str) -> float | None:
         matching = (found for where, found in self.published if where.items() <= changes.items())

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from cbpf_jax.errors import require, require_choice
+from cbpf_jax.errors import require, require_choice, require_positive
 from cbpf_jax.models import MODELS
 
 # From the share of training that is done to a factor on the learning rate.
@@ -40,8 +40,9 @@ class Recipe:
     def __post_init__(self) -> None:
         require_choice("model", self.model, MODELS)
         require_choice("schedule", self.schedule, SCHEDULES)
-        for name in ("epochs", "batch_size", "learning_rate"):
-            require(0 < getattr(self, name) < math.inf, f"{name} must be a positive number")
+        require_positive(
+            epochs=self.epochs, batch_size=self.batch_size, learning_rate=self.learning_rate
+        )
         for name in ("momentum", "weight_decay"):
             require(0 <= getattr(self, name) < 1, f"{name} must be at least 0 and under 1")
 

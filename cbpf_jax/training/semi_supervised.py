@@ -104,7 +104,8 @@ class SemiSupervised:
 
     Attributes:
       loss: `fixmatch` or `uda`.
-      horizon: the K of the cosine schedule, which training leaves after `steps`.
+      horizon: the K of the cosine schedule, which training leaves after `steps`; None for the
+        length of the run.
       pretraining_steps: on the labelled images alone, before the others.
       batch_size, ratio: B labelled images a step, and mu unlabelled ones for each.
       threshold: the confidence that a pseudo-label needs; by default the loss's own.
@@ -116,7 +117,7 @@ class SemiSupervised:
     model: str = "wrn28_2"
     loss: str = "fixmatch"
     steps: int = 100_000
-    horizon: int = 2**20
+    horizon: int | None = 2**20
     pretraining_steps: int = 0
     batch_size: int = 64
     ratio: int = 7
@@ -131,9 +132,10 @@ class SemiSupervised:
     def __post_init__(self) -> None:
         require_choice("loss", self.loss, LOSSES)
         require(self.steps > 0 and self.ratio > 0, "steps and ratio must be positive")
+        require(self.pretraining_steps >= 0, "pretraining_steps must not be negative")
         require(
-            0 <= self.pretraining_steps <= self.horizon - self.steps,
-            "horizon must be at least steps plus pretraining_steps, which must not be negative",
+            self.horizon is None or self.horizon >= self.pretraining_steps + self.steps,
+            "horizon must be at least steps plus pretraining_steps",
         )
         require(0 <= (self.threshold or 0) < 1, "threshold must be at least 0 and under 1")
         require(0 <= self.weight < math.inf, "weight must not be negative")
@@ -150,7 +152,8 @@ class SemiSupervised:
     def method(self, unlabelled: np.ndarray) -> Method:
         """For these rows of a set. With none, the labelled images are trained on alone."""
         steps = np.arange(self.pretraining_steps + self.steps)
-        rates = (self.learning_rate * np.cos(7 * np.pi * steps / 16 / self.horizon)).astype("f4")
+        horizon = self.horizon or len(steps)
+        rates = (self.learning_rate * np.cos(7 * np.pi * steps / 16 / horizon)).astype("f4")
         optimiser = Optimiser(nesterov=True, decays_kernels_only=True, average=self.average)
         if not len(unlabelled):
             return Method(Augmented(None), optimiser, rates)
@@ -176,7 +179,10 @@ class SemiSupervised:
         if pool:
             trainer = labelled.on(labelled.data.joined(pool, labelled.workdir.path))
         if pool and self.pretraining_steps:
-            first = dataclasses.replace(self, steps=self.pretraining_steps, pretraining_steps=0)
+            horizon = self.horizon or self.pretraining_steps + self.steps
+            first = dataclasses.replace(
+                self, steps=self.pretraining_steps, pretraining_steps=0, horizon=horizon
+            )
             start = first.fit(labelled, "pretraining", None)
         method = self.method(np.arange(len(labelled.data), len(trainer.data)))
         announce_duration(trainer, rows, self.recipe(), method)
@@ -187,8 +193,8 @@ class SemiSupervised:
 # Sized for a CPU.
 QUICK = SemiSupervised(
     "small",
-    steps=5000,
-    horizon=5000,
+    steps=3000,
+    horizon=None,
     batch_size=32,
     ratio=4,
     learning_rate=0.1,

@@ -115,7 +115,7 @@ class Workdir:
         started, before = time.monotonic(), set(self._stages)
 
         def seconds() -> float:
-            loaded = [s.earlier_seconds for name, s in self._stages.items() if name not in before]
+            loaded = [s.saved_seconds for name, s in self._stages.items() if name not in before]
             return round(time.monotonic() - started + sum(loaded), 1)
 
         return seconds
@@ -130,6 +130,6 @@ def _change(recorded: Path, settings: Mapping[str, Any]) -> str:
         return ""
     old = dict(flatten(json.loads(recorded.read_text())))
     new = dict(flatten(json.loads(json.dumps(settings))))
-    changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
+    changed = [key for key in {**new, **old} if old.get(key, "") != new.get(key, "")]
     named = [f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3]]
     return ", ".join(named + [f"{len(changed) - 3} more settings differ"] * (len(changed) > 3))

@@ -43,17 +43,24 @@ class Stage:
     """A step of a job. Holds its result, or its newest snapshot while it is unfinished.
 
     Attributes:
-      seconds, earlier_seconds: the time that went into it, and the part from before this run.
+      seconds: the time that went into it, in any run.
+      saved_seconds: the part of that which this run did not have to wait for.
     """
 
     def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
         self.path, self.name, self.key = path, path.name, digest(settings)
         self.tensorboard = path / "tensorboard"
-        self.seconds = 0.0
-        self._settings, self.earlier_seconds, self._started = settings, 0.0, 0.0
+        self.seconds = self.saved_seconds = 0.0
+        self._settings, self._earlier_seconds, self._started = settings, 0.0, 0.0
 
     def run(self, compute: Callable[[], Saved]) -> Saved:
         """Returns the stored result, computing and storing it if there is none."""
+        called = time.monotonic()
+        result = self._result(compute)
+        self.saved_seconds = max(self.seconds - (time.monotonic() - called), 0)
+        return result
+
+    def _result(self, compute: Callable[[], Saved]) -> Saved:
         with contextlib.ExitStack() as held:
             self._claim(held)
             if not (self.path / FINAL).exists():
@@ -81,7 +88,7 @@ class Stage:
 
     def _load(self, path: Path) -> Saved:
         saved = read_checkpoint(path)
-        self.seconds = self.earlier_seconds = saved.facts.pop("seconds")
+        self.seconds = self._earlier_seconds = saved.facts.pop("seconds")
         return saved
 
     def _save(self, name: str, saved: Saved) -> None:
@@ -97,7 +104,7 @@ class Stage:
             if "os_error_code" not in str(error):
                 raise
             raise OSError(str(error).split(" [source")[0]) from error
-        self.seconds = self.earlier_seconds + time.monotonic() - self._started
+        self.seconds = self._earlier_seconds + time.monotonic() - self._started
         self._publish(scratch, name, {**saved.facts, "seconds": self.seconds})
 
     @parallel.by_leader

@@ -1,6 +1,8 @@
 """Every filter, with both CBPF seeders, against six attacks, rare poison and a clean set.
 
-cbpf sweeps/filters[:quick]
+    cbpf sweeps/filters[:quick]
+
+The six attacks target classes 4 to 9 in turn, and the rare ones class 0.
 """
 
 from ml_collections import ConfigDict

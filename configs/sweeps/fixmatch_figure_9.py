@@ -18,5 +18,5 @@ def get_config(variant: str = "") -> ConfigDict:
     changes = {"last_stage": "undefended"}
     if variant:
         # 40,000 labels leave 1,000 images of the target class to poison.
-        changes |= {"attack.rate": 0.02, "semi.horizon": 6000}
+        changes["attack.rate"] = 0.02
     return sweep.default_config("cifar_fixmatch", variant, study, changes)

@@ -14,7 +14,7 @@ import numpy as np
 
 from cbpf_jax import parallel
 from cbpf_jax.defenses.baselines.given import Given
-from cbpf_jax.errors import require
+from cbpf_jax.errors import require, require_positive
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.method import Method
 from cbpf_jax.training.network import Network
@@ -46,8 +46,7 @@ class ABL:
     needs: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            require(0 < value < math.inf, f"{name} must be a positive number")
+        require_positive(**vars(self))
         require(self.share < 1, "share must be under 1")
 
     def __call__(self, given: Given) -> Classifier:
@@ -56,10 +55,10 @@ class ABL:
         method = Method(Floored(False, self.floor))
         model = trainer.train("abl_isolating", trainer.rows(), early, method=method)
         ranked = np.argsort(model.losses(trainer.feed, trainer.data.labels), kind="stable")
-        isolated, rest = np.split(ranked, [math.ceil(self.share * len(ranked))])
+        isolated = ranked[: math.ceil(self.share * len(ranked))]
         main = dataclasses.replace(recipe, epochs=self.training_epochs)
         method = Method(CrossEntropy(main.augment), start=model)
-        model = trainer.train("abl_training", trainer.rows(np.sort(rest)), main, method=method)
+        model = trainer.train("abl_training", trainer.rows(), main, method=method)
         last = dataclasses.replace(
             early,
             epochs=self.unlearning_epochs,

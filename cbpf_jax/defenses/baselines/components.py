@@ -11,6 +11,7 @@ def principal_components(points: np.ndarray, count: int) -> np.ndarray:
 
 
 def covariance(points: np.ndarray) -> np.ndarray:
-    """With just enough on its diagonal to be inverted."""
+    """Shrunk towards a sphere, the more so the fewer points there are for each dimension."""
     plain = np.atleast_2d(np.cov(points.T, bias=True))
-    return plain + (1e-6 * plain.diagonal().mean() + 1e-12) * np.eye(len(plain))
+    ridge = np.clip((len(plain) / len(points)) ** 2, 1e-6, 1)
+    return plain + (ridge * plain.diagonal().mean() + 1e-12) * np.eye(len(plain))

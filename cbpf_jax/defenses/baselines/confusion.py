@@ -15,7 +15,7 @@ import scipy.stats
 
 from cbpf_jax.defenses.baselines.components import covariance, principal_components
 from cbpf_jax.defenses.baselines.given import CLEAN_IMAGES, Given
-from cbpf_jax.errors import require
+from cbpf_jax.errors import require, require_positive
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.method import Method
 from cbpf_jax.training.network import Network
@@ -57,8 +57,7 @@ class ConfusionTraining:
     needs: ClassVar[tuple[str, ...]] = (CLEAN_IMAGES,)
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            require(0 < value < math.inf, f"{name} must be a positive number")
+        require_positive(**vars(self))
         require(self.weight < 1, "weight must be under 1")
 
     def __call__(self, given: Given) -> np.ndarray:

@@ -6,14 +6,13 @@ References:
 """
 
 import dataclasses
-import math
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 
 from cbpf_jax.defenses.baselines.given import CLEAN_IMAGES, Given
-from cbpf_jax.errors import require
+from cbpf_jax.errors import require_positive
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.method import Method
 from cbpf_jax.training.network import Network
@@ -49,8 +48,7 @@ class NAD:
     needs: ClassVar[tuple[str, ...]] = (CLEAN_IMAGES,)
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            require(0 < value < math.inf, f"{name} must be a positive number")
+        require_positive(**vars(self))
 
     def __call__(self, given: Given) -> Classifier:
         trainer, augment = given.trainer, given.recipe.augment

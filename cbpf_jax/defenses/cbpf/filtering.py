@@ -11,7 +11,7 @@ from cbpf_jax.training.trainer import Trainer
 def filter_poison(trainer: Trainer, seeder: Seeder) -> Outcome:
     """Sorts the trainer's images into poison, clean and unjudged."""
     labels = trainer.data.labels
-    outcome = Outcome.from_scores(np.full(len(labels), -np.inf))
+    outcome = Outcome.all_kept(len(labels))
     small = np.bincount(labels)[labels] < seeder.smallest_class
     outcome.doubts[small] = f"its class has fewer than {seeder.smallest_class} images"
     for number in range(1, seeder.rounds + 1):
