@@ -64,7 +64,7 @@ class ConfusionTraining:
         trainer, labels = given.trainer, given.trainer.data.labels
         ranked = np.arange(len(labels))
         for number, share in enumerate(_SHARES, 1):
-            rows = np.sort(ranked[: math.ceil(share * len(labels))])
+            rows = easiest(ranked, labels, share)
             model = self._round(given, trainer.rows(rows), f"confusion{number}")
             ranked = np.argsort(model.losses(trainer.feed, labels), kind="stable")
         logits = model.logits(trainer.feed, np.arange(len(labels)))
@@ -95,6 +95,13 @@ class ConfusionTraining:
             start=start,
         )
         return trainer.train(name, rows, recipe, method=method)
+
+
+def easiest(ranked: np.ndarray, labels: np.ndarray, share: float) -> np.ndarray:
+    """The first of the ranked rows, and some of every class: one class alone teaches nothing."""
+    count, classes = math.ceil(share * len(ranked)), np.unique(labels)
+    firsts = [ranked[labels[ranked] == label][: count // len(classes) + 1] for label in classes]
+    return np.union1d(ranked[:count], np.concatenate(firsts))
 
 
 def likelihood_ratio(points: np.ndarray, fitted: np.ndarray) -> float:
