@@ -21,7 +21,7 @@ import numpy as np
 CONTENDERS = ("ours", "plain_conv", "pytorch_fp32", "pytorch_tuned")
 ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
+    "MALLOC_TRIM_THRESHOLD_": str(2**40),
     "MALLOC_ARENA_MAX": "1",
     "GLIBC_TUNABLES": "glibc.malloc.mxfast=0",
 }

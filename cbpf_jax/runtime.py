@@ -16,7 +16,7 @@ def retain_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(_M_TRIM_THRESHOLD, -1)  # Never: one step's buffers can take over 4 GB.
         mallopt(_M_ARENA_MAX, 1)
         # Scraps held in fast bins stop a freed aligned buffer from being reused for its like.
         mallopt(_M_MXFAST, 0)

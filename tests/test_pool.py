@@ -16,20 +16,14 @@ from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.defenses.unlabelled import Blur, Spread
 
 
-def mirror_proof(count, seed):
-    """Three classes of grating that a horizontal flip leaves in their class."""
-    images, labels = toy_sets.textures(count, seed)
-    return images, np.minimum(labels, toy_sets.CLASSES - labels)
-
-
-LABELLED = mirror_proof(200, seed=1)
+LABELLED = toy_sets.textures(200, seed=1)
 
 
 class PoolAuditTest(parameterized.TestCase):
-    def test_a_patch_on_one_class_is_found_and_export_leaves_it_out(self):
-        pool, truth = mirror_proof(2400, seed=2)
-        poison = (truth == 0) & (np.arange(2400) < 800)
-        pool[poison, :3, :3, 0] = [[255, 0, 255], [0, 255, 0], [255, 0, 255]]
+    def test_a_patch_that_leans_to_one_class_is_found_and_export_leaves_it_out(self):
+        pool, truth = toy_sets.textures(2400, seed=2)
+        poison = np.arange(2400) < np.where(truth == 0, 600, 35)
+        pool[poison, :4, :4, 0] = 255 * (np.indices((4, 4)).sum(axis=0) % 2)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             np.savez(folder / "known.npz", images=LABELLED[0], labels=LABELLED[1])
@@ -44,10 +38,11 @@ class PoolAuditTest(parameterized.TestCase):
                 np.testing.assert_array_equal(exported["images"], pool[~poison])
 
     def test_a_clean_pool_is_kept_under_the_teachers_labels(self):
-        pool, truth = mirror_proof(1200, seed=3)
+        pool, truth = toy_sets.textures(1200, seed=3)
         result = cbpf_jax.audit(*LABELLED, unlabelled=pool)
         self.assertEqual((result.verdict, result.keep.sum()), ("no_evidence", 1200))
-        self.assertGreater(np.mean(result.labels.astype(int) == truth), 0.9)
+        # The teacher trains on mirror images, and only this class is its own.
+        self.assertGreater(np.mean(result.labels[truth == 0] == "0"), 0.9)
 
 
 class PartsTest(parameterized.TestCase):

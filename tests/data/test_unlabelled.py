@@ -40,9 +40,9 @@ class UnlabelledTest(DataTestCase):
         self.assert_refused("names 'cow'", self.load, classes="cat,cow")
 
     def test_a_pool_is_its_unlabelled_split_and_a_blind_test_split_gives_way(self):
-        images = self.put_images("a.png", "b.png", "c.png", "d.png")
+        images = self.put_images("a.png", "b.png", "c.png", "d.png", "e.png")
         rows = ["path,label,split", "a.png,x,train", "b.png,x,val", "c.png,,test"]
-        manifest = self.put("list.csv", "\n".join([*rows, "d.png,,unlabelled"]))
+        manifest = self.put("list.csv", "\n".join([*rows, "d.png,,unlabelled", "e.png,y,train"]))
         labelled = self.load(manifest)
         for options, row in ((DataOptions("test"), 1), (DataOptions().for_pool(), 3)):
             data = load(manifest, cache_dir=self.cache, options=options, like=labelled)
