@@ -8,7 +8,7 @@ from cbpf_jax import parallel
 from cbpf_jax.models import products
 
 # With fewer channels, gathering costs more than the product saves.
-_MIN_CHANNELS = 32
+_MIN_CHANNELS = 16
 
 
 class Conv(nn.Module):
