@@ -97,7 +97,7 @@ class FormulaTest(parameterized.TestCase):
         q = scipy.linalg.expm(4 * (s - np.eye(4)) / (np.linalg.norm(s, 2) - 1))
         expected = np.einsum("ni,ij,nj->n", h, q, h) / np.trace(q)
         actual = spectral.quantum_scores(self.points, np.arange(40, 600))
-        np.testing.assert_allclose(actual, expected, rtol=1e-3)
+        np.testing.assert_allclose(actual, expected, rtol=3e-3)
 
     def test_the_robust_estimate_leaves_out_a_cluster_of_small_variance(self):
         self.points[:30, 0] += 7

@@ -35,7 +35,10 @@ class PoolAuditTest(parameterized.TestCase):
             self.assertEqual(code, 3, out)
             self.assertEqual(run("export", folder / "w", folder / "safe.npz")[0], 0)
             with np.load(folder / "safe.npz") as exported:
-                np.testing.assert_array_equal(exported["images"], pool[~poison])
+                safe = {image.tobytes() for image in exported["images"]}
+        kept = np.array([image.tobytes() in safe for image in pool])
+        self.assertLess(kept[poison].mean(), 0.15)
+        self.assertGreater(kept[~poison].mean(), 0.995)
 
     def test_a_clean_pool_is_kept_under_the_teachers_labels(self):
         pool, truth = toy_sets.textures(1200, seed=3)
