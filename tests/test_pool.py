@@ -15,7 +15,6 @@ from cbpf_jax.defenses.cbpf.seeds import Group, Seeds
 from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.defenses.unlabelled import Blur, Spread
 
-
 LABELLED = toy_sets.textures(200, seed=1)
 
 
