@@ -142,6 +142,10 @@ class SemiSupervised:
         require(0 <= self.average < 1, "average must be at least 0 and under 1")
         self.recipe()
 
+    @property
+    def _horizon(self) -> int:
+        return self.horizon or self.pretraining_steps + self.steps
+
     def recipe(self) -> Recipe:
         """The part that does not concern the schedule or augmentation."""
         rate, decay = self.learning_rate, self.weight_decay
@@ -152,8 +156,7 @@ class SemiSupervised:
     def method(self, unlabelled: np.ndarray) -> Method:
         """For these rows of a set. With none, the labelled images are trained on alone."""
         steps = np.arange(self.pretraining_steps + self.steps)
-        horizon = self.horizon or len(steps)
-        rates = (self.learning_rate * np.cos(7 * np.pi * steps / 16 / horizon)).astype("f4")
+        rates = (self.learning_rate * np.cos(7 * np.pi * steps / 16 / self._horizon)).astype("f4")
         optimiser = Optimiser(nesterov=True, decays_kernels_only=True, average=self.average)
         if not len(unlabelled):
             return Method(Augmented(None), optimiser, rates)
@@ -179,9 +182,8 @@ class SemiSupervised:
         if pool:
             trainer = labelled.on(labelled.data.joined(pool, labelled.workdir.path))
         if pool and self.pretraining_steps:
-            horizon = self.horizon or self.pretraining_steps + self.steps
             first = dataclasses.replace(
-                self, steps=self.pretraining_steps, pretraining_steps=0, horizon=horizon
+                self, steps=self.pretraining_steps, pretraining_steps=0, horizon=self._horizon
             )
             start = first.fit(labelled, "pretraining", None)
         method = self.method(np.arange(len(labelled.data), len(trainer.data)))
