@@ -4,7 +4,7 @@
     python launch.py --config=configs/cifar_cbpf.py:quick    # a small network: minutes on a CPU
 
 `:quick` differs in its network, its short triangular schedules, and in averaging the gap over
-three filter models of one epoch each. docs/results.md has its time and results.
+three filter models of one epoch each. docs/results.md has its results.
 """
 
 from ml_collections import ConfigDict
