@@ -1,5 +1,6 @@
 """Our side of `throughput.py`, through the code that real runs use."""
 
+import math
 import platform
 import tempfile
 from unittest import mock
@@ -11,7 +12,7 @@ from cbpf_jax import parallel, runtime
 from cbpf_jax.attacks.scoring import score_model
 from cbpf_jax.augment.randaugment import strong, weak
 from cbpf_jax.data import DataOptions, ImageSet, load
-from cbpf_jax.models import MODELS
+from cbpf_jax.models import MODELS, conv
 from cbpf_jax.training import step
 from cbpf_jax.training.adversarial import perturb
 from cbpf_jax.training.classifier import Classifier
@@ -28,7 +29,7 @@ def works(images, labels, contender):
     jax.config.update("jax_enable_compilation_cache", False)
     if contender == "plain_conv":
         # What is left is the convolution that `nn.Conv` calls.
-        parallel.cpu_has_bfloat16 = lambda: False
+        conv.MIN_CHANNELS = math.inf
     data = ImageSet(images, labels, tuple("0123456789"), [], "")
     scale = 80 if parallel.on_accelerator() else 1
 

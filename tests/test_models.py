@@ -1,3 +1,4 @@
+import functools
 from unittest import mock
 
 import chex
@@ -9,13 +10,29 @@ from absl.testing import parameterized
 
 from cbpf_jax import parallel
 from cbpf_jax.augment.crop_flip import crop_and_flip
-from cbpf_jax.models import MODELS, conv, layers
+from cbpf_jax.models import MODELS, conv, layers, winograd
 from cbpf_jax.models.mobilenet import Depthwise
 from cbpf_jax.training.step import initial_state
 
 
 def relative_error(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def errors_against_flax(shape, size, stride, bfloat16):
+    """Of a convolution's value and both its gradients."""
+    generator = np.random.default_rng(0)
+    x, kernel = (generator.standard_normal(s, "f4") for s in (shape, (size, size, shape[3], 40)))
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def value_and_gradients(layer):
+        y, backward = jax.vjp(lambda x, k: layer.apply({"params": {"kernel": k}}, x), x, kernel)
+        return y, *backward(np.random.default_rng(1).standard_normal(y.shape, "f4"))
+
+    with mock.patch.object(parallel, "cpu_has_bfloat16", return_value=bfloat16):
+        ours = value_and_gradients(conv.Conv(40, size, stride))
+    theirs = value_and_gradients(nn.Conv(40, (size, size), stride, size // 2, use_bias=False))
+    return list(map(relative_error, ours, theirs))
 
 
 class ModelsTest(parameterized.TestCase):
@@ -54,23 +71,14 @@ class ModelsTest(parameterized.TestCase):
 
     @parameterized.product(shape=[(3, 5, 7, 33), (12, 32, 32, 64)], form=[(3, 1), (3, 2), (1, 1)])
     def test_products_match_the_plain_convolution(self, shape, form):
-        generator, (size, stride) = np.random.default_rng(0), form
-        x, kernel = (
-            generator.standard_normal(s, "f4") for s in (shape, (size, size, shape[3], 40))
-        )
+        for error in errors_against_flax(shape, *form, bfloat16=True):
+            self.assertBetween(error, 1e-4, 5e-3)
 
-        def value_and_gradients(layer):
-            y, backward = jax.vjp(lambda x, k: layer.apply({"params": {"kernel": k}}, x), x, kernel)
-            return y, *backward(np.random.default_rng(1).standard_normal(y.shape, "f4"))
-
-        both = conv.Conv(40, *form), nn.Conv(40, (size, size), stride, size // 2, use_bias=False)
-        with mock.patch.object(parallel, "cpu_has_bfloat16", return_value=True):
-            pairs = zip(
-                *(jax.jit(value_and_gradients, static_argnums=0)(layer) for layer in both),
-                strict=True,
-            )
-        for actual, expected in pairs:
-            self.assertBetween(relative_error(actual, expected), 1e-4, 5e-3)
+    @parameterized.parameters([((3, 5, 7, 33),), ((12, 32, 16, 64),), ((1, 4, 4, 16),)])
+    def test_winograd_matches_the_plain_convolution(self, shape):
+        with mock.patch.object(winograd, "conv3x3", wraps=winograd.conv3x3) as route:
+            self.assertLess(max(errors_against_flax(shape, 3, 1, bfloat16=False)), 1e-5)
+        route.assert_called_once()
 
     @parameterized.parameters(1, 2)
     def test_depthwise_matches_a_grouped_convolution(self, stride):

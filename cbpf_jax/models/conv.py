@@ -1,14 +1,14 @@
-"""The convolution of every model, with a faster route for CPUs that multiply bfloat16."""
+"""The convolution of every model, with faster routes for CPUs."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from cbpf_jax import parallel
-from cbpf_jax.models import products
+from cbpf_jax.models import products, winograd
 
 # With fewer channels, gathering costs more than the product saves.
-_MIN_CHANNELS = 16
+MIN_CHANNELS = 16
 
 
 class Conv(nn.Module):
@@ -22,11 +22,14 @@ class Conv(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", nn.initializers.lecun_uniform(), shape)
-        if parallel.cpu_has_bfloat16() and min(shape[2:]) >= _MIN_CHANNELS:
+        if not parallel.on_accelerator() and min(shape[2:]) >= MIN_CHANNELS:
+            form, bfloat16 = (self.size, self.stride), parallel.cpu_has_bfloat16()
             pixels = x.astype(jnp.float32)
-            if (self.size, self.stride) == (3, 1):
+            if form == (3, 1) and bfloat16:
                 return products.conv3x3(pixels, kernel).astype(x.dtype)
-            if (self.size, self.stride) in ((1, 1), (3, 2)):
+            if form == (3, 1) and min(x.shape[1:3]) >= winograd.TILE:
+                return winograd.conv3x3(pixels, kernel).astype(x.dtype)
+            if form in ((1, 1), (3, 2)) and bfloat16:
                 patches = pixels if self.size == 1 else products.strided_patches(pixels)
                 return products.conv1x1(patches, kernel.reshape(-1, self.features)).astype(x.dtype)
         padding = (self.size - self.stride + 1) // 2

@@ -74,13 +74,15 @@ def strided_patches(x: jax.Array) -> jax.Array:
     return jnp.concatenate(shifts, axis=-1)
 
 
+def in_chunks(x: jax.Array, most: float) -> jax.Array:
+    """Divides a batch evenly, into chunks of one image or of up to `most`."""
+    return x.reshape(-1, math.gcd(len(x), 2 ** max(0, int(math.log2(most)))), *x.shape[1:])
+
+
 def _chunks(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    count, height, width, _ = x.shape
-    image_bytes = height * width * 3 * max(kernel.shape[2:]) * 4
+    image_bytes = x.shape[1] * x.shape[2] * 3 * max(kernel.shape[2:]) * 4
     # Each chunk also reads and writes the kernel's gradient, so a large kernel needs large chunks.
-    budget = max(_CHUNK_BYTES, 8 * kernel.size)
-    size = math.gcd(count, 2 ** max(0, int(math.log2(budget / image_bytes))))
-    return x.astype(jnp.bfloat16).reshape(-1, size, *x.shape[1:])
+    return in_chunks(x.astype(jnp.bfloat16), max(_CHUNK_BYTES, 8 * kernel.size) / image_bytes)
 
 
 def _shifts(x: jax.Array, axis: int) -> list[jax.Array]:
