@@ -146,5 +146,6 @@ def workdir_suffix(config: ConfigDict) -> str:
     return "".join(f"_{name}" for name in names if name not in ("badnets", "cbpf"))
 
 
-def scale(config: ConfigDict) -> str:
-    return f"{config.train.model}, {config.train.epochs:g} epochs"
+def scale(config: ConfigDict) -> list[str]:
+    """What a sweep's table says of its size. The first part also titles its plots."""
+    return [f"{config.train.model}, {config.train.epochs:g} epochs"]

@@ -148,12 +148,13 @@ def workdir_suffix(config: ConfigDict) -> str:
     return "".join(f"_{name}" for name in names if name not in ("label_consistent", None, "audit"))
 
 
-def scale(config: ConfigDict) -> str:
+def scale(config: ConfigDict) -> list[str]:
     semi = config.semi
-    return (
-        f"{semi.model}, {semi.steps:,} steps, {config.labels:,} labels\n"
-        f"attack: {_stated(config.attack)}\nRandAugment: {_stated(semi.policy)}"
-    )
+    return [
+        f"{semi.model}, {semi.steps:,} steps, {config.labels:,} labels",
+        f"attack: {_stated(config.attack)}",
+        f"RandAugment: {_stated(semi.policy)}",
+    ]
 
 
 def _stated(section: ConfigDict) -> str:

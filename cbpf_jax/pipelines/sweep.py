@@ -97,7 +97,7 @@ def _tabulate(config: ConfigDict, directory: Path, failures: dict[str, Any]) -> 
         scale = _pipeline(config).scale(config)
         rows = tables.write(directory, config.study, finished, missing, scale)
         summary = {"format_version": results.FORMAT_VERSION, "rows": rows, "missing": missing}
-        summary |= {"finished": len(finished), "scale": scale}
+        summary |= {"finished": len(finished), "scale": "\n".join(scale)}
         atomic.write_text(directory / "summary.json", json.dumps(summary, indent=1))
 
 

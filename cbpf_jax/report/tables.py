@@ -35,7 +35,7 @@ def aggregate(study: Study, runs: Sequence[Run]) -> list[Row]:
 
 
 def write(
-    directory: Path, study: Study, runs: Sequence[Run], missing: Sequence[str], scale: str
+    directory: Path, study: Study, runs: Sequence[Run], missing: Sequence[str], scale: list[str]
 ) -> list[Row]:
     """Writes `results.md`, `results.csv` and the plots, and returns the rows."""
     from cbpf_jax.report import plots
@@ -50,7 +50,7 @@ def write(
         images = sum(summary["counts"][status] for status in ("keep", "poisoned", "unjudged"))
         images += summary.get("trusted", 0)
         lines += [
-            f"Ours: {'; '.join(scale.splitlines())}, unless a column says otherwise; {images:,} "
+            f"Ours: {'; '.join(scale)}, unless a column says otherwise; {images:,} "
             f"images; seeds {seeds}; {len(summary['devices'])} x {summary['devices'][0]}. "
             "Means, with the standard deviation over repeats. Published figures are at the "
             "paper's own scale.",
@@ -59,7 +59,7 @@ def write(
         shown = [name for name in header if not name.endswith(".sd")]
         table = [shown, ["---"] * len(shown), *([_cell(r, name) for name in shown] for r in rows)]
         lines += [f"| {' | '.join(cells)} |" for cells in table]
-        for name, png in plots.of_study(study, rows, runs, scale.splitlines()[0]):
+        for name, png in plots.of_study(study, rows, runs, scale[0]):
             with atomic.replacing(directory / f"{name}.png") as scratch:
                 scratch.write_bytes(png)
             lines += ["", f"![{name}]({name}.png)"]
