@@ -74,7 +74,7 @@ class ModelsTest(parameterized.TestCase):
         for error in errors_against_flax(shape, *form, bfloat16=True):
             self.assertBetween(error, 1e-4, 5e-3)
 
-    @parameterized.parameters([((3, 5, 7, 33),), ((12, 32, 16, 64),), ((1, 4, 4, 16),)])
+    @parameterized.parameters([((3, 5, 7, 33),), ((12, 32, 16, 64),), ((1, 2, 1, 16),)])
     def test_winograd_matches_the_plain_convolution(self, shape):
         with mock.patch.object(winograd, "conv3x3", wraps=winograd.conv3x3) as route:
             self.assertLess(max(errors_against_flax(shape, 3, 1, bfloat16=False)), 1e-5)

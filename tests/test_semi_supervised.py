@@ -12,7 +12,7 @@ import scipy.special
 import toy_sets
 from absl.testing import parameterized
 from test_cli import run
-from test_training import platform
+from test_training import plain_convolution
 
 import cbpf_jax
 from cbpf_jax import parallel
@@ -101,9 +101,9 @@ class FormulaTest(parameterized.TestCase):
 
 class TrainingTest(parameterized.TestCase):
     def test_the_accelerator_path_on_one_device_matches(self):
-        with platform(cpu_has_bfloat16=False):
+        with plain_convolution():
             expected = train()[:2]
-        with platform(cpu_has_bfloat16=False, devices=jax.devices()[:1], steps_per_dispatch=4):
+        with plain_convolution(devices=jax.devices()[:1], steps_per_dispatch=4):
             chex.assert_trees_all_close(train()[:2], expected, atol=2e-4)
 
     def test_resuming_changes_nothing_and_neither_do_the_pools_labels(self):

@@ -14,6 +14,7 @@ from cbpf_jax.attacks import scoring
 from cbpf_jax.attacks.backdoor import Backdoor
 from cbpf_jax.attacks.triggers import Overlay
 from cbpf_jax.errors import InputError
+from cbpf_jax.models import conv
 from cbpf_jax.training import classifier, loop, step
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.supervised import Rows, ShuffledEpochs
@@ -32,13 +33,20 @@ def train(recipe=BRIEF):
 def platform(**answers):
     """Pretends that `parallel` gives these answers, with nothing compiled for the real ones."""
     patches = {name: mock.Mock(return_value=answer) for name, answer in answers.items()}
-    with mock.patch.multiple(parallel, **patches):
+    with mock.patch.multiple(parallel, **patches) if patches else contextlib.nullcontext():
         try:
             step.compile_dispatch.cache_clear()
             yield
         finally:
             step.compile_dispatch.cache_clear()
             classifier._compile_forward.cache_clear()
+
+
+@contextlib.contextmanager
+def plain_convolution(**answers):
+    """As on an accelerator. The CPU's routes round by the batch's size, which breaks ties."""
+    with mock.patch.object(conv, "MIN_CHANNELS", np.inf), platform(**answers):
+        yield
 
 
 class TrainingTest(parameterized.TestCase):
@@ -48,24 +56,24 @@ class TrainingTest(parameterized.TestCase):
 
     def test_two_devices_match_one(self):
         self.assertEqual(parallel.device_count(), 2)
-        with platform(cpu_has_bfloat16=False):
+        with plain_convolution():
             two, two_losses = train()
-        with platform(cpu_has_bfloat16=False, devices=jax.local_devices()[:1]):
+        with plain_convolution(devices=jax.local_devices()[:1]):
             one, one_losses = train()
         np.testing.assert_allclose(one_losses, two_losses, atol=1e-4)
         self.assert_same_weights(one, two, 1e-4)
 
     def test_several_steps_per_dispatch_match_single_steps(self):
-        with platform(cpu_has_bfloat16=False):
+        with plain_convolution():
             single, losses = train()
-        with platform(cpu_has_bfloat16=False, steps_per_dispatch=4):
+        with plain_convolution(steps_per_dispatch=4):
             several, several_losses = train()
         self.assertLen(losses, 7)
         np.testing.assert_allclose(several_losses, losses, atol=1e-4)
         self.assert_same_weights(several, single, 1e-4)
 
     def test_bfloat16_follows_float32(self):
-        with platform(cpu_has_bfloat16=False, compute_dtype=jnp.bfloat16):
+        with plain_convolution(compute_dtype=jnp.bfloat16):
             losses = train()[1]
         np.testing.assert_allclose(losses, train()[1], atol=0.03)
 
@@ -103,16 +111,16 @@ class TrainingTest(parameterized.TestCase):
                 raise OSError("power cut")
             return real_plan(job, first)
 
-        with platform(cpu_has_bfloat16=False):
+        with plain_convolution():
             unbroken = train()[0]
         with (
             toy_sets.trainer_for(IMAGES, LABELS) as trainer,
             mock.patch.multiple(loop, plan=plan_that_fails_on_two, SECONDS_BETWEEN_SNAPSHOTS=0),
         ):
-            with platform(cpu_has_bfloat16=False), self.assertRaises(OSError):
+            with plain_convolution(), self.assertRaises(OSError):
                 trainer.train("net", trainer.rows(), BRIEF)
             self.assertNotEmpty(list(trainer.workdir.path.glob("stages/net/step-*4")))
-            with platform(cpu_has_bfloat16=False, devices=jax.local_devices()[:1]):
+            with plain_convolution(devices=jax.local_devices()[:1]):
                 resumed = trainer.on(trainer.data).train("net", trainer.rows(), BRIEF)
         self.assert_same_weights(resumed, unbroken, 1e-4)
 

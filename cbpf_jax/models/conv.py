@@ -27,7 +27,7 @@ class Conv(nn.Module):
             pixels = x.astype(jnp.float32)
             if form == (3, 1) and bfloat16:
                 return products.conv3x3(pixels, kernel).astype(x.dtype)
-            if form == (3, 1) and min(x.shape[1:3]) >= winograd.TILE:
+            if form == (3, 1):
                 return winograd.conv3x3(pixels, kernel).astype(x.dtype)
             if form in ((1, 1), (3, 2)) and bfloat16:
                 patches = pixels if self.size == 1 else products.strided_patches(pixels)

@@ -13,8 +13,8 @@ import numpy as np
 
 from cbpf_jax.models.products import in_chunks
 
-TILE = 4
-_SPAN = TILE + 2
+_TILE = 4
+_SPAN = _TILE + 2
 _TERMS = _SPAN**2
 _CHUNK_BYTES = 2**19
 
@@ -35,7 +35,7 @@ _KERNEL, _OUTPUT = (np.kron(matrix, matrix).astype(np.float32) for matrix in (_G
 def conv3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """A convolution that keeps the size."""
     height, width = x.shape[1:3]
-    padded = jnp.pad(x, ((0, 0), (0, -height % TILE), (0, -width % TILE), (0, 0)))
+    padded = jnp.pad(x, ((0, 0), (0, -height % _TILE), (0, -width % _TILE), (0, 0)))
     return _of_whole_tiles(padded, kernel)[:, :height, :width]
 
 
@@ -58,8 +58,8 @@ def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Ar
     def accumulate(total: jax.Array, pair: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
         chunk, terms = pair[0], _split(pair[1])
         count, height, _, _ = chunk.shape
-        tiles = chunk.reshape(count * height // TILE, TILE, -1, TILE, inputs)
-        tiles = tiles.transpose(1, 3, 4, 0, 2).reshape(TILE**2, inputs, -1)
+        tiles = chunk.reshape(count * height // _TILE, _TILE, -1, _TILE, inputs)
+        tiles = tiles.transpose(1, 3, 4, 0, 2).reshape(_TILE**2, inputs, -1)
         return total + _mix(_OUTPUT.T, tiles) @ terms, _join(terms @ flipped, chunk.shape)
 
     zeros = jnp.zeros((_TERMS, inputs, outputs))
@@ -72,20 +72,20 @@ _of_whole_tiles.defvjp(_forward, _backward)
 
 def _chunks(x: jax.Array, kernel: jax.Array) -> jax.Array:
     inputs, outputs = kernel.shape[2:]
-    image_bytes = x.shape[1] * x.shape[2] // TILE**2 * _TERMS * max(inputs, outputs) * 4
+    image_bytes = x.shape[1] * x.shape[2] // _TILE**2 * _TERMS * max(inputs, outputs) * 4
     return in_chunks(x, max(_CHUNK_BYTES, _TERMS * inputs * outputs * 4) / image_bytes)
 
 
 def _split(x: jax.Array) -> jax.Array:
     """The terms of every tile with its border, as (term, tile, channel)."""
-    padded = jnp.pad(x, ((0, 0), (1, TILE - 1), (1, TILE - 1), (0, 0)))
+    padded = jnp.pad(x, ((0, 0), (1, _TILE - 1), (1, _TILE - 1), (0, 0)))
     return _split_axis(_split_axis(padded, 2), 2).reshape(_TERMS, -1, x.shape[-1])
 
 
 def _split_axis(x: jax.Array, axis: int) -> jax.Array:
-    tiles = x.reshape(*x.shape[:axis], -1, TILE, *x.shape[axis + 1 :])
+    tiles = x.reshape(*x.shape[:axis], -1, _TILE, *x.shape[axis + 1 :])
     count, before = tiles.shape[axis] - 1, (slice(None),) * axis
-    places = (divmod(place, TILE) for place in range(_SPAN))
+    places = (divmod(place, _TILE) for place in range(_SPAN))
     taps = [tiles[(*before, slice(tile, tile + count), place)] for tile, place in places]
     terms = [sum(c * tap for c, tap in zip(row, taps, strict=True) if c) for row in _INPUT]
     # Fused with the other axis, each of these sums would be computed many times over.
@@ -94,7 +94,7 @@ def _split_axis(x: jax.Array, axis: int) -> jax.Array:
 
 def _join(terms: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     count, height, width, _ = shape
-    tiles = _mix(_OUTPUT, terms).reshape(TILE, TILE, count * height // TILE, width // TILE, -1)
+    tiles = _mix(_OUTPUT, terms).reshape(_TILE, _TILE, count * height // _TILE, width // _TILE, -1)
     return tiles.transpose(2, 0, 3, 1, 4).reshape(count, height, width, -1)
 
 
