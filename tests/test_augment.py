@@ -48,11 +48,13 @@ class AugmentTest(parameterized.TestCase):
             for image, amount in zip(images, amounts, strict=True)
         ]
         actual = np.asarray(operate_on_all(images, index, amounts), int)
-        difference = np.abs(actual - np.reshape(expected, images.shape))
+        difference = np.reshape(expected, images.shape) - actual
+        # A blend is truncated, as older Pillows do; newer ones round it.
+        allowed = (0, 1) if name in ("brightness", "colour", "contrast", "sharpness") else (0,)
         # Pillow rounds a few values the other way, and samples in fixed point.
-        self.assertLess(np.mean(difference > 0), 0.005)
+        self.assertGreater(np.isin(difference, allowed).mean(), 0.995)
         if index < OPERATIONS.index("rotate"):
-            self.assertLessEqual(difference.max(), 1)
+            self.assertLessEqual(np.abs(difference).max(), 1)
 
     def test_cutout_is_a_grey_square_of_half_the_side(self):
         cut = randaugment.cut_out(np.zeros((32, 32, 3), np.uint8), np.array([0.5, 0.125]), 0.5)

@@ -1,4 +1,4 @@
-"""RandAugment's fourteen operations, as Pillow computes them.
+"""RandAugment's fourteen operations, as Pillow computes them, to within one level.
 
 Under `vmap` a switch would run all fourteen. Instead each is a setting of three shared steps: an
 affine gather, a lookup table and a blend.
