@@ -21,11 +21,13 @@ LABELLED = toy_sets.textures(200, seed=1)
 class PoolAuditTest(parameterized.TestCase):
     def test_a_patch_that_leans_to_one_class_is_found_and_export_leaves_it_out(self):
         pool, truth = toy_sets.textures(2400, seed=2)
-        poison = np.arange(2400) < np.where(truth == 0, 600, 35)
+        poison = np.arange(2400) < np.where(truth == 0, 900, 100)
         pool[poison, :4, :4, 0] = 255 * (np.indices((4, 4)).sum(axis=0) % 2)
+        # The teacher, like FixMatch, takes a grating and its mirror image for one class.
+        mirrored_alike = np.minimum(LABELLED[1], toy_sets.CLASSES - LABELLED[1])
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            np.savez(folder / "known.npz", images=LABELLED[0], labels=LABELLED[1])
+            np.savez(folder / "known.npz", images=LABELLED[0], labels=mirrored_alike)
             np.savez(folder / "pool.npz", images=pool)
             code, out, _ = run(
                 *("audit", folder / "known.npz", f"--workdir={folder}/w"),
@@ -36,7 +38,7 @@ class PoolAuditTest(parameterized.TestCase):
             with np.load(folder / "safe.npz") as exported:
                 safe = {image.tobytes() for image in exported["images"]}
         kept = np.array([image.tobytes() in safe for image in pool])
-        self.assertLess(kept[poison].mean(), 0.15)
+        self.assertLess(kept[poison].mean(), 0.03)
         self.assertGreater(kept[~poison].mean(), 0.995)
 
     def test_a_clean_pool_is_kept_under_the_teachers_labels(self):

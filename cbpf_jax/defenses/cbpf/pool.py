@@ -34,6 +34,7 @@ _MOST_TEACHER_EPOCHS = 100.0
 _LEAST_SEPARATION = 11.0
 # How far from chance towards all. A mark that is on every class alike is no backdoor.
 _LEAST_LEAN = 0.25
+_SETTLED = 0.9
 _MOST_ASKED, _ROWS_AT_ONCE = 1024, 30_000
 
 
@@ -93,7 +94,7 @@ def _gather(trainer: Trainer, teacher: Classifier, sharpness: float) -> Saved:
     """Moves each clean-cut group that leans to one class into that class, from wherever it lies."""
     progress.say("gathering: following each class's distinct groups through the other classes")
     data, generator = trainer.data, np.random.default_rng(trainer.seed_for("gathering"))
-    labels, facts, chance = data.labels.copy(), [], 1 / data.num_classes
+    labels, moves, facts, chance = data.labels.copy(), [], [], 1 / data.num_classes
 
     def posteriors(rows: np.ndarray, edit: Overlay | None = None) -> np.ndarray:
         logits = teacher.logits(trainer.feed, rows[:_MOST_ASKED], edit)
@@ -106,8 +107,13 @@ def _gather(trainer: Trainer, teacher: Classifier, sharpness: float) -> Saved:
         marked = posteriors(plain, Pattern.between(data.images, plain, members).overlay(1.0))
         shares = class_shares(posteriors(members), marked.mean(axis=0))
         if shares.max() >= chance + _LEAST_LEAN * (1 - chance):
-            labels[members] = shares.argmax()
+            moves.append((members, shares.argmax()))
         facts.append({"size": len(rows), "separation": separation, "lean": float(shares.max())})
+    # A group that lies in its class already goes first, so that it takes none from a scattered one.
+    for members, label in sorted(
+        moves, key=lambda m: np.mean(data.labels[m[0]] == m[1]) < _SETTLED
+    ):
+        labels[members] = label
     return Saved({"labels": labels}, {"groups": facts})
 
 
