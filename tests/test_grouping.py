@@ -1,5 +1,7 @@
 """The audit's statistics, against brute force and on planted structure."""
 
+from unittest import mock
+
 import numpy as np
 import toy_sets
 from absl.testing import parameterized
@@ -89,6 +91,17 @@ class GroupingTest(parameterized.TestCase):
         part = growing.Finding(group(700, 900, unlike=(0, 450)), "part", 1.0)
         whole = growing.Finding(group(600, 1000, unlike=(0, 450)), "whole", 0.95)
         self.assertEqual([f.group for f in growing.select([real, part, whole])], ["whole"])
+
+    def test_only_a_large_group_is_cut_more_widely(self):
+        labels, rows = np.repeat([0, 1, 2], 4000), np.arange(12_000)
+        small = Candidate(1, rows[4000:4900], rows[4000:4900], rows[6000:8000], "pixels")
+        findings = [growing.Finding(c, "", 1.0) for c in (group(0, 3000, (3500, 4000)), small)]
+        with (
+            toy_sets.trainer_for(np.zeros((12_000, 2, 2, 1), np.uint8), labels) as trainer,
+            mock.patch.object(growing, "describe", return_value={}),
+        ):
+            seeds = growing.seeds_from(trainer, None, rows, findings, Recipe())
+        np.testing.assert_allclose(seeds.prior[[3999, 7999]], [np.log(3) - 2, -2])
 
     @parameterized.parameters(
         ({}, True),

@@ -17,6 +17,8 @@ _SEED_SHARE = 1 / 8
 _SURE_LOG_ODDS = 2
 # The composite model can overrule these, as it must where a trigger has forms that the group lacks.
 _LOG_ODDS_RANGE = (-5, 8)
+# Beyond this size, the faint few that a group leaves behind could plant its backdoor again.
+_LARGE_GROUP = 1000
 
 
 class Finding(NamedTuple):
@@ -65,6 +67,8 @@ def seeds_from(
         log_odds[ranking.rows] = np.maximum(log_odds[ranking.rows], ranking.log_odds)
         resembles[np.setdiff1d(ranking.rows, ranking.unlike)] = True
     poison = np.flatnonzero(log_odds >= _SURE_LOG_ODDS)
+    sizes = np.bincount(nearest_group[poison], minlength=len(findings))
+    caution = np.log(np.maximum(sizes / _LARGE_GROUP, 1))
     count = max(len(poison), round(_SEED_SHARE * len(kept)))
 
     def repeated(rows: np.ndarray, count: int) -> np.ndarray:
@@ -80,7 +84,7 @@ def seeds_from(
         suspects,
         recipe,
         copies=True,
-        prior=log_odds[suspects],
+        prior=log_odds[suspects] + caution[nearest_group[suspects]],
         groups=tuple(finding.group for finding in findings),
         nearest_group=nearest_group[suspects],
     )
