@@ -89,11 +89,11 @@ SIX = {"badnets": 10, "blend": 10, "bpp": 10, "wanet": 10, "sig": 7, "refool": 7
 CASES = [
     *(Case(f"clean{number}") for number in (1, 2)),
     # Those with a fixed seed are also runs of `sweeps/filters:quick`, and can share its stages.
-    Case("clean3", fixed_seed=12),
+    Case("clean3", fixed_seed=11),
     Case("clean_random_labels", change=random_labels),
     *(Case(f"clean_{source}", source=source) for source in ("fashion", "gtsrb", "imagenette")),
     *(
-        Case(name, (attack(name, SIX[name], 4 + index),), fixed_seed=12)
+        Case(name, (attack(name, SIX[name], 4 + index),), fixed_seed=11)
         for index, name in enumerate(SIX)
     ),
     Case(
