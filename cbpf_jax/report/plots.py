@@ -73,13 +73,13 @@ def _against_setting(
         means, spreads, published = (
             [row.get(metric + part, np.nan) for row in points] for part in ("", ".sd", ".published")
         )
-        style = f"C{number % 10}o{'-' * ordered}"
+        style = f"C{number % 10}{'osD^v'[number // 10 % 5]}{'-' * ordered}"
         axes.errorbar(places, means, spreads, fmt=style, label=label or "ours", capsize=3)
         axes.plot(places, published, f"C{number % 10}x", markersize=9)
     if any(f"{metric}.published" in row for row in rows):
         axes.plot([], [], "kx", label="published")
     axes.set_xticks(range(len(ticks)), map(str, ticks))
-    axes.set(xlabel=x, ylabel=metric)
+    axes.set(xlabel=x, ylabel=metric, xlim=(-0.5, len(ticks) - 0.5))
     axes.set_title(f"{study.title}\n{scale}", fontsize="medium")
     figure.legend(loc="outside right center", fontsize="small")
     return _png(figure)
