@@ -94,7 +94,8 @@ def _gather(trainer: Trainer, teacher: Classifier, sharpness: float) -> Saved:
     """Moves each clean-cut group that leans to one class into that class, from wherever it lies."""
     progress.say("gathering: following each class's distinct groups through the other classes")
     data, generator = trainer.data, np.random.default_rng(trainer.seed_for("gathering"))
-    labels, moves, facts, chance = data.labels.copy(), [], [], 1 / data.num_classes
+    labels, facts, chance = data.labels.copy(), [], 1 / data.num_classes
+    moves: list[tuple[np.ndarray, np.intp]] = []
 
     def posteriors(rows: np.ndarray, edit: Overlay | None = None) -> np.ndarray:
         logits = teacher.logits(trainer.feed, rows[:_MOST_ASKED], edit)
@@ -110,9 +111,8 @@ def _gather(trainer: Trainer, teacher: Classifier, sharpness: float) -> Saved:
             moves.append((members, shares.argmax()))
         facts.append({"size": len(rows), "separation": separation, "lean": float(shares.max())})
     # A group that lies in its class already goes first, so that it takes none from a scattered one.
-    for members, label in sorted(
-        moves, key=lambda m: np.mean(data.labels[m[0]] == m[1]) < _SETTLED
-    ):
+    moves.sort(key=lambda move: np.mean(data.labels[move[0]] == move[1]) < _SETTLED)
+    for members, label in moves:
         labels[members] = label
     return Saved({"labels": labels}, {"groups": facts})
 
