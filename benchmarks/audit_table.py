@@ -19,9 +19,9 @@ from audit_cases import CASES
 
 from cbpf_jax import atomic, parallel, runtime
 from cbpf_jax.attacks import catalogue, poisoning, scoring
+from cbpf_jax.auditing.verified import VerifiedSeeder
 from cbpf_jax.data import DataOptions, load
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
-from cbpf_jax.defenses.cbpf.verified import VerifiedSeeder
 from cbpf_jax.pipelines import experiment, trial
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer

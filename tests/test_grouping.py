@@ -6,10 +6,11 @@ import numpy as np
 import toy_sets
 from absl.testing import parameterized
 
-from cbpf_jax.defenses.cbpf import growing, splitting, verdict, views, witnesses
-from cbpf_jax.defenses.cbpf.pattern import Pattern
-from cbpf_jax.defenses.cbpf.probe import train_probe
-from cbpf_jax.defenses.cbpf.proposal import Candidate
+from cbpf_jax.auditing import growing, verdict, views, witnesses
+from cbpf_jax.auditing.pattern import Pattern
+from cbpf_jax.auditing.probe import train_probe
+from cbpf_jax.auditing.proposal import Candidate
+from cbpf_jax.auditing.statistics import splitting
 from cbpf_jax.training.recipe import Recipe
 
 

@@ -10,7 +10,7 @@ from absl.testing import parameterized
 from test_cli import run
 
 import cbpf_jax
-from cbpf_jax.defenses.cbpf.pool import class_shares
+from cbpf_jax.auditing.pool import class_shares
 from cbpf_jax.defenses.cbpf.seeds import Group, Seeds
 from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.defenses.unlabelled import Blur, Spread

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from cbpf_jax.auditing.pool import filter_pool
+from cbpf_jax.auditing.verified import VerifiedSeeder
 from cbpf_jax.data import ImageSet
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
-from cbpf_jax.defenses.cbpf.pool import filter_pool
-from cbpf_jax.defenses.cbpf.verified import VerifiedSeeder
 from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.errors import require
 from cbpf_jax.pipelines import results, settings

@@ -11,11 +11,11 @@ from ml_collections import ConfigDict
 
 from cbpf_jax.attacks import poisoning
 from cbpf_jax.attacks.backdoor import AttackOptions
+from cbpf_jax.auditing.verified import VerifiedSeeder
 from cbpf_jax.defenses.baselines import FILTERS, REPAIRS
 from cbpf_jax.defenses.baselines.given import CLEAN_IMAGES, RATE, Given
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
 from cbpf_jax.defenses.cbpf.gap import GapSeeder
-from cbpf_jax.defenses.cbpf.verified import VerifiedSeeder
 from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.errors import require, require_choice
 from cbpf_jax.pipelines import results, settings, trial

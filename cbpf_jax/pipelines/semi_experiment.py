@@ -9,9 +9,9 @@ from ml_collections import ConfigDict
 
 from cbpf_jax.attacks import dynamics
 from cbpf_jax.attacks.backdoor import AttackOptions
+from cbpf_jax.auditing.pool import filter_pool
+from cbpf_jax.auditing.verified import VerifiedSeeder
 from cbpf_jax.data import NO_LABEL, ImageSet
-from cbpf_jax.defenses.cbpf.pool import filter_pool
-from cbpf_jax.defenses.cbpf.verified import VerifiedSeeder
 from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.defenses.unlabelled import Blur, Spread, Unstable
 from cbpf_jax.errors import require, require_choice

@@ -15,12 +15,13 @@ import scipy.stats
 
 from cbpf_jax import progress
 from cbpf_jax.attacks.triggers import Overlay
+from cbpf_jax.auditing import proposal, verdict
+from cbpf_jax.auditing.pattern import Pattern
+from cbpf_jax.auditing.statistics import splitting
+from cbpf_jax.auditing.verified import VerifiedSeeder
+from cbpf_jax.auditing.views import Whitened, describe
 from cbpf_jax.data.image_set import ImageSet
-from cbpf_jax.defenses.cbpf import proposal, splitting, verdict
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
-from cbpf_jax.defenses.cbpf.pattern import Pattern
-from cbpf_jax.defenses.cbpf.verified import VerifiedSeeder
-from cbpf_jax.defenses.cbpf.views import Whitened, describe
 from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.errors import require
 from cbpf_jax.training.classifier import Classifier

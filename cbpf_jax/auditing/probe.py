@@ -8,8 +8,8 @@ import dataclasses
 
 import numpy as np
 
-from cbpf_jax.defenses.cbpf.proposal import Candidate
-from cbpf_jax.defenses.cbpf.splitting import SMALLEST_GROUP
+from cbpf_jax.auditing.proposal import Candidate
+from cbpf_jax.auditing.statistics.splitting import SMALLEST_GROUP
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.supervised import Rows
 from cbpf_jax.training.trainer import Trainer

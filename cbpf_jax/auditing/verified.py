@@ -8,11 +8,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cbpf_jax import parallel, progress
-from cbpf_jax.defenses.cbpf import growing, proposal, verdict
-from cbpf_jax.defenses.cbpf.evidence import Examination
-from cbpf_jax.defenses.cbpf.probe import train_probe
+from cbpf_jax.auditing import growing, proposal, verdict
+from cbpf_jax.auditing.evidence import Examination
+from cbpf_jax.auditing.probe import train_probe
+from cbpf_jax.auditing.witnesses import Witness, train_witnesses
 from cbpf_jax.defenses.cbpf.seeds import Group, Inconclusive, Seeds
-from cbpf_jax.defenses.cbpf.witnesses import Witness, train_witnesses
 from cbpf_jax.errors import require
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbpf_jax.defenses.cbpf import splitting
-from cbpf_jax.defenses.cbpf.proposal import Candidate
+from cbpf_jax.auditing.proposal import Candidate
+from cbpf_jax.auditing.statistics import splitting
+from cbpf_jax.auditing.views import Whitened, describe
 from cbpf_jax.defenses.cbpf.seeds import Group, Seeds
-from cbpf_jax.defenses.cbpf.views import Whitened, describe
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer

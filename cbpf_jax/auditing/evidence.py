@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from cbpf_jax.attacks.triggers import Overlay
-from cbpf_jax.defenses.cbpf import verdict
-from cbpf_jax.defenses.cbpf.pattern import Pattern
-from cbpf_jax.defenses.cbpf.probe import Probe
-from cbpf_jax.defenses.cbpf.proposal import Candidate
-from cbpf_jax.defenses.cbpf.views import LATE_FEATURES, neighbour_accuracy, thumbnails
-from cbpf_jax.defenses.cbpf.witnesses import Witness
+from cbpf_jax.auditing import verdict
+from cbpf_jax.auditing.pattern import Pattern
+from cbpf_jax.auditing.probe import Probe
+from cbpf_jax.auditing.proposal import Candidate
+from cbpf_jax.auditing.views import LATE_FEATURES, neighbour_accuracy, thumbnails
+from cbpf_jax.auditing.witnesses import Witness
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.trainer import Trainer
 

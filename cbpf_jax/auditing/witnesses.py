@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import scipy.special
 
-from cbpf_jax.defenses.cbpf.proposal import Candidate
+from cbpf_jax.auditing.proposal import Candidate
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer

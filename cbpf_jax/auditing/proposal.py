@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from cbpf_jax import progress
-from cbpf_jax.defenses.cbpf.splitting import Split, find_splits
-from cbpf_jax.defenses.cbpf.views import Whitened, describe
+from cbpf_jax.auditing.statistics.splitting import Split, find_splits
+from cbpf_jax.auditing.views import Whitened, describe
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.stages import Saved

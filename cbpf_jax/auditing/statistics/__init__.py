@@ -1,0 +1,1 @@
+"""The audit's statistics: arrays in, arrays out."""
