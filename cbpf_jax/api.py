@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cbpf_jax.data import DataOptions
+from cbpf_jax.data import NO_LABEL, DataOptions
 from cbpf_jax.errors import require
 from cbpf_jax.pipelines import audit as pipeline
 from cbpf_jax.pipelines import results
@@ -18,11 +18,12 @@ from cbpf_jax.report import wording
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class AuditResult:
-    """Every array has one entry per input: in row order for arrays and tables.
+    """Every array has one entry per row of the source, in its order; for folders, one per file.
 
     Attributes:
       verdict: "backdoor_found", "no_evidence" or "inconclusive".
-      ids, labels, status: as in `samples.csv`.
+      ids, status: as in `samples.csv`.
+      labels: integers, with -1 for none, if the source's are; otherwise text.
       scores: from 0 to 1, poisoned above a half; NaN for an input that was not judged.
       groups: each confirmed backdoor's target, size and evidence.
       summary: the content of `summary.json`.
@@ -100,9 +101,11 @@ def audit(
         report = (directory / "report.html").read_text("utf-8")
     names = np.array(data.class_names, object)[data.labels]
     rows = [*zip(data.ids, names, results.statuses(outcome), results.scores(outcome), strict=True)]
-    rows += [(item.id, item.label, item.status, np.nan) for item in data.left_out]
-    if all(row[0].isdecimal() for row in rows):
-        rows.sort(key=lambda row: int(row[0]))
+    others = [(item.id, item.label, item.status, np.nan) for item in data.left_out]
+    strays = sum(item.row is None for item in data.left_out)
+    rows = data.in_source_order(rows, others)[: len(rows) + len(others) - strays]
     ids, names, status, scores = map(np.array, zip(*rows, strict=True))
+    if data.origin.integer_labels:
+        names = np.array([int(name or NO_LABEL) for name in names])
     groups = summary["groups"]
     return AuditResult(summary["verdict"], ids, names, status, scores, groups, summary, report)

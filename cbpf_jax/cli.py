@@ -31,7 +31,8 @@ Find and remove backdoor-poisoned images in a training set.
                                A table or figure of either paper; `cbpf sweeps` lists them.
   cbpf --config=FILE[:VARIANT] Any config file; `python launch.py` takes the same arguments.
 
-DATA is a folder of class folders, a CSV or JSON Lines manifest, Parquet, .npz or tfds:NAME.
+DATA is class folders, a table of paths and labels, Parquet, .npz, a .zip or .tar archive,
+WebDataset shards or tfds:NAME.
 
   --workdir=DIR                Where results go (default: under runs/). A rerun resumes.
   --config.KEY=VALUE           Change a setting; `cbpf JOB --help` lists them.
@@ -90,6 +91,9 @@ def _export(arguments: Sequence[str]) -> int:
     parser.add_argument("destination", type=Path, help="a path that does not exist yet")
     parser.add_argument("--copy", action="store_true", help="copy image files; the default links")
     parser.add_argument("--include_unjudged", action="store_true", help="take those images too")
+    parser.add_argument(
+        "--include_other_splits", action="store_true", help="add the splits that were not audited"
+    )
     options = parser.parse_args(arguments)
     count = importlib.import_module("cbpf_jax.pipelines.export").export(**vars(options))
     print(f"Exported {count:,} images to {options.destination}")
@@ -122,8 +126,10 @@ def _run_job(arguments: Sequence[str]) -> int:
             require(not f"{key}.".startswith(f"{unused}."), f"--config.{key} has no effect {cause}")
     speaks = _join_hosts(known)
     name = re.sub(r"\.py(:|$)", "_", Path(known.config).name).rstrip("_")
+    from cbpf_jax.pipelines.settings import default_workdir
+
     workdir = Path(
-        known.workdir or Path("runs", name + pipeline.workdir_suffix(config))
+        known.workdir or default_workdir(config, name + pipeline.workdir_suffix(config))
     ).expanduser()
     code, lines, next_command = pipeline.describe(
         pipeline.run(config, workdir, known.store), workdir

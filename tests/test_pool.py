@@ -46,7 +46,7 @@ class PoolAuditTest(parameterized.TestCase):
         result = cbpf_jax.audit(*LABELLED, unlabelled=pool)
         self.assertEqual((result.verdict, result.keep.sum()), ("no_evidence", 1200))
         # The teacher trains on mirror images, and only this class is its own.
-        self.assertGreater(np.mean(result.labels[truth == 0] == "0"), 0.9)
+        self.assertGreater(np.mean(result.labels[truth == 0] == 0), 0.9)
 
 
 class PartsTest(parameterized.TestCase):

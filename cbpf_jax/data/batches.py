@@ -28,6 +28,7 @@ class Canvas(NamedTuple):
     height: int
     width: int
     force_grey: bool
+    upright: bool
 
     @property
     def area(self) -> int:
@@ -50,12 +51,13 @@ def process(pictures: Sequence[Picture], first: int, canvas: Canvas | None) -> l
         return [_attempt(pixels.measure, picture) for picture in pictures]
     outcomes: list[Any] = []
     for place, picture in enumerate(pictures, first):
-        data = _attempt(_fit, picture, canvas)
-        if isinstance(data, str):
-            outcomes.append(data)
+        fitted = _attempt(_fit, picture, canvas)
+        if isinstance(fitted, str):
+            outcomes.append(fitted)
         else:
+            data, turned = fitted
             canvas.write(data, 3 * canvas.area * place)
-            outcomes.append((len(data) // canvas.area, hashlib.sha256(data).hexdigest()))
+            outcomes.append((len(data) // canvas.area, hashlib.sha256(data).hexdigest(), turned))
     return outcomes
 
 
@@ -68,12 +70,15 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return pixels.explain(error)
 
 
-def _fit(picture: Picture, canvas: Canvas) -> bytes:
+def _fit(picture: Picture, canvas: Canvas) -> tuple[bytes, bool]:
+    turn = None
     fits = isinstance(picture, np.ndarray) and picture.shape[:2] == (canvas.height, canvas.width)
     if isinstance(picture, np.ndarray) and fits and not canvas.force_grey:
         data = picture.tobytes()
     else:
-        image = pixels.decode(picture)
+        image, turn = pixels.decode_as_stored(picture)
+        if turn is not None and canvas.upright:
+            image = image.transpose(turn)
         if image.size != (canvas.width, canvas.height):
             # Pillow widens the filter when it shrinks, so every source pixel counts.
             image = image.resize((canvas.width, canvas.height), Image.Resampling.BILINEAR)
@@ -81,5 +86,5 @@ def _fit(picture: Picture, canvas: Canvas) -> bytes:
     if len(data) > canvas.area and all(
         data[::step] == data[1::step] == data[2::step] for step in (_SPOT_CHECK_STRIDE, 3)
     ):
-        return data[::3]
-    return data
+        data = data[::3]
+    return data, turn is not None

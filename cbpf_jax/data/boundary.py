@@ -25,9 +25,8 @@ class Boundary:
             return None
         path = Path(real_path)
         place = path if path.is_dir() else path.parent
-        return Problem(
-            "skipped", f"leads outside the data root; to read it pass --config.data.allow={place}"
-        )
+        reason = f"leads outside the data root; to read it pass --config.data.allow={place}"
+        return Problem("skipped", reason, is_image=True)
 
 
 def refuse_inside(source: str | os.PathLike[str], output: Path) -> None:

@@ -19,7 +19,7 @@ from cbpf_jax.data.workers import process_all
 from cbpf_jax.progress import Progress
 
 # Raise this when the same source would decode to other pixels.
-_VERSION = 2
+_VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Decoded:
     images: np.ndarray
     digest: str
     failures: dict[int, str]
+    turned: bool
 
 
 def decoded(
@@ -38,6 +39,7 @@ def decoded(
     *,
     size: tuple[int, int] | None = None,
     channels: int | None = None,
+    upright: bool = True,
 ) -> Decoded:
     """Maps the rows' pixels from `slot`, decoding them first unless they are already there.
 
@@ -49,7 +51,7 @@ def decoded(
     slot.mkdir(parents=True, exist_ok=True)
     # Runs that share the cache wait for the one that decodes.
     with atomic.locked(slot.with_suffix(".lock")):
-        return _fill(source, rows, slot, key, size, channels)
+        return _fill(source, rows, slot, key, size, channels, upright)
 
 
 def _fill(
@@ -59,6 +61,7 @@ def _fill(
     key: str,
     size: tuple[int, int] | None,
     channels: int | None,
+    upright: bool,
 ) -> Decoded:
     pixels_path, record_path = slot / "images.u8", slot / "record.json"
     if source.stamp:
@@ -72,12 +75,12 @@ def _fill(
         stale.unlink()
     size = size or common_size(source, rows)
     with atomic.replacing(pixels_path) as scratch, scratch.open("w+b", buffering=0) as file:
-        canvas = Canvas(file.fileno(), *size, force_grey=channels == 1)
-        written, digest, failures = _decode_onto(canvas, source, rows)
+        canvas = Canvas(file.fileno(), *size, force_grey=channels == 1, upright=upright)
+        written, digest, failures, turned = _decode_onto(canvas, source, rows)
         channels = channels or max(written, default=0) or 1
         _close_gaps(canvas, written, channels)
     shape = [len(rows) - len(failures), *size, channels]
-    record = {"key": key, "shape": shape, "digest": digest, "failures": failures}
+    record = {"key": key, "shape": shape, "digest": digest, "failures": failures, "turned": turned}
     atomic.write_text(record_path, json.dumps(record))
     return _mapped(pixels_path, record)
 
@@ -85,15 +88,15 @@ def _fill(
 def _mapped(path: Path, record: dict) -> Decoded:
     shape = tuple(record["shape"])
     images = np.memmap(path, np.uint8, "r", shape=shape) if shape[0] else np.zeros(shape, np.uint8)
-    return Decoded(images, record["digest"], dict(record["failures"]))
+    return Decoded(images, record["digest"], dict(record["failures"]), record["turned"])
 
 
 def _decode_onto(
     canvas: Canvas, source: Source, rows: Sequence[int]
-) -> tuple[list[int], str, list[tuple[int, str]]]:
+) -> tuple[list[int], str, list[tuple[int, str]], bool]:
     """Returns the channels written for each row (0 for none), their digest, and the failures."""
     written: list[int] = []
-    digest, failures = hashlib.sha256(), []
+    digest, failures, turned = hashlib.sha256(), [], False
     with Progress("Decoding", len(rows), unit="images") as progress:
         for outcomes in process_all(source, rows, canvas):
             for outcome in outcomes:
@@ -103,8 +106,9 @@ def _decode_onto(
                 else:
                     written.append(outcome[0])
                     digest.update(outcome[1].encode())
+                    turned |= outcome[2]
             progress.advance(len(outcomes))
-    return written, digest.hexdigest(), failures
+    return written, digest.hexdigest(), failures, turned
 
 
 def _close_gaps(canvas: Canvas, written: Sequence[int], channels: int) -> None:

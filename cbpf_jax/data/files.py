@@ -9,7 +9,7 @@ from pathlib import Path
 from cbpf_jax.data.boundary import Boundary
 from cbpf_jax.data.source import Picture, Problem, StoredSource, stamp_of
 
-LINE_BREAK = Problem("skipped", "its name holds a line break, so keep.txt could not list it")
+LINE_BREAK = Problem("skipped", "its name holds a line break, so keep.txt could not list it", True)
 
 
 def one_line(name: str) -> str:

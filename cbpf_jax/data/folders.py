@@ -21,14 +21,19 @@ def sift(found: Found) -> Found:
     """Marks a file that is an image neither by its name nor by its first bytes."""
     if found.problem or found.id.lower().endswith(_IMAGE_SUFFIXES):
         return found
+    if (suffix := found.id.rpartition(".")[2].upper()) in ("HEIC", "HEIF"):
+        reason = f"in the {suffix} format, which is not read; convert it to PNG or JPEG"
+        return found._replace(problem=Problem("skipped", reason, is_image=True))
     return found if pixels.looks_like_image(found.path) else found._replace(problem=NOT_AN_IMAGE)
 
 
 class Folders(FileSource):
     """Class folders, nested or not, with or without a level of splits."""
 
+    form = "class folders"
+
     def __init__(self, files: Sequence[Found], options: DataOptions) -> None:
-        with_images = {file.folder for file in files if not file.problem}
+        with_images = {file.folder for file in files if not file.problem or file.problem.is_image}
         places = splits_and_classes(with_images, options.class_level) if options.has_labels else {}
         self.entries = []
         for file in files:

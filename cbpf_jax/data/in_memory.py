@@ -18,6 +18,7 @@ from cbpf_jax.errors import InputError
 class InMemory(Source):
     """Images with separate labels, or items that are (image, label) pairs or dict rows."""
 
+    form = "memory"
     encoded = False
 
     def __init__(self, items: Any, labels: Any, options: DataOptions) -> None:
@@ -56,7 +57,8 @@ class InMemory(Source):
                 problem = Problem("unreadable", pixels.explain(error))
                 self.entries.append(Entry(str(row), "", problem=problem))
                 continue
-            self.entries.append(Entry(str(row), label_text(label, self.class_order)))
+            text = label_text(label, self.class_order) if self._options.has_labels else ""
+            self.entries.append(Entry(str(row), text))
             if isinstance(picture, np.ndarray) and picture.dtype != np.uint8:
                 yield picture
 

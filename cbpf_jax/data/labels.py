@@ -12,6 +12,10 @@ import numpy as np
 from cbpf_jax.errors import InputError
 
 
+class Integer(str):
+    """The digits of a label that the source gave as a whole number."""
+
+
 def label_text(value: Any, names: Sequence[str] = ()) -> str:
     """The class that a label value stands for, or "" for none: null, NaN, blank or -1.
 
@@ -33,8 +37,15 @@ def label_text(value: Any, names: Sequence[str] = ()) -> str:
         if not 0 <= value < len(names):
             raise InputError(f"The label {value} is not among the {len(names)} named classes.")
         return names[value]
+    if isinstance(value, int) and not isinstance(value, bool) and value != -1:
+        return Integer(value)
     text = "" if value is None else as_it_looks(str(value))
     return "" if text in ("-1", "-1.0") else text
+
+
+def typed_cells(labels: Sequence[str]) -> list[str]:
+    """Labels from a file that has no types, with plain digits taken for integers."""
+    return [Integer(x) if re.fullmatch("0|-?[1-9][0-9]{0,17}", x) else x for x in labels]
 
 
 def as_it_looks(text: str) -> str:

@@ -1,6 +1,7 @@
 """From any source to an `ImageSet`."""
 
 import collections
+import dataclasses
 import hashlib
 import json
 import os
@@ -12,13 +13,14 @@ import numpy as np
 
 from cbpf_jax.data import cache
 from cbpf_jax.data.boundary import refuse_inside
-from cbpf_jax.data.image_set import NO_LABEL, ImageSet, LeftOut
+from cbpf_jax.data.description import main_causes
+from cbpf_jax.data.image_set import NO_LABEL, ImageSet, LeftOut, Origin
 from cbpf_jax.data.in_memory import InMemory
-from cbpf_jax.data.labels import order_classes
+from cbpf_jax.data.labels import Integer, order_classes
 from cbpf_jax.data.opening import open_stored
 from cbpf_jax.data.options import DataOptions
-from cbpf_jax.data.selection import select
-from cbpf_jax.data.source import Source
+from cbpf_jax.data.selection import Selection, select
+from cbpf_jax.data.source import Entry, Problem, Source
 from cbpf_jax.errors import InputError
 
 _DEFAULTS = DataOptions()
@@ -41,7 +43,7 @@ def load(
       labels: one label per image, if `source` holds images alone.
       cache_dir: where decoded pixels are kept. It holds one set read without `like`, one read
         with it and one without labels; loading another replaces it.
-      options: what to read, and at which size. With `for_pool()`, and `like`, no label is read.
+      options: what to read, and at which size. With `for_pool()`, no label is read.
       like: a set whose classes, size and channels this one is to share.
 
     Raises:
@@ -63,51 +65,75 @@ def read(
 ) -> ImageSet:
     """`load` for a source that is already open."""
     entries = source.entries
-    if like is None:
-        rows, problems = select(entries, options, None)
-        size = (options.image_size, options.image_size) if options.image_size else None
-        decoded = cache.decoded(source, rows, cache_dir / "main", size=size)
-    else:
-        rows, problems = select(entries, options, set(like.class_names))
-        _, height, width, channels = like.images.shape
+    chosen = select(entries, options, None if like is None else set(like.class_names))
+    size, channels, slot = None, None, cache_dir / "main"
+    if like is not None:
+        size, channels = (like.images.shape[1], like.images.shape[2]), like.images.shape[3]
         slot = cache_dir / ("matched" if options.has_labels else "unlabelled")
-        decoded = cache.decoded(source, rows, slot, size=(height, width), channels=channels)
+    elif options.image_size:
+        size = options.image_size, options.image_size
+    decoded = cache.decoded(source, chosen.rows, slot, size=size, channels=channels)
 
-    left_out = {row: LeftOut(*entries[row][:2], *problem) for row, problem in problems.items()}
-    for row, reason in decoded.failures.items():
-        left_out[row] = LeftOut(*entries[row][:2], "unreadable", reason)
-    used = [entries[row] for row in rows if row not in decoded.failures]
+    left_out = _left_out(source, chosen, decoded.failures)
+    causes = "".join(f". {cause}" for cause in main_causes(left_out, 2))
+    used = [entries[row] for row in chosen.rows if row not in decoded.failures]
     if not used:
-        raise InputError(f"The data has no usable images{_main_causes(list(left_out.values()))}.")
-
-    if like is None:
+        raise InputError(f"The data has no usable images{causes}.")
+    if like is not None:
+        class_names = like.class_names
+    elif not options.has_labels:
+        class_names = ()
+    else:
         class_names = order_classes({entry.label for entry in used}, source.class_order)
         if len(class_names) < 2:
             raise InputError(
-                f"At least two classes are needed, but every usable image is a {class_names[0]!r}"
-                f"{_main_causes(list(left_out.values()))}."
+                "At least two classes are needed, but every usable image is a "
+                f"{class_names[0]!r}{causes}."
             )
-    else:
-        class_names = like.class_names
     index_of = {name: index for index, name in enumerate(class_names)}
     labels = np.array(
         [index_of[entry.label] if options.has_labels else NO_LABEL for entry in used], np.int32
     )
-    content = json.dumps([decoded.digest, decoded.images.shape, class_names]).encode()
-    return ImageSet(
-        images=decoded.images,
-        labels=labels,
-        class_names=class_names,
-        ids=[entry.id for entry in used],
-        fingerprint=hashlib.sha256(content + labels.astype("<i4").tobytes()).hexdigest(),
-        left_out=tuple(left_out[row] for row in sorted(left_out)),
+    ids, names = [entry.id for entry in used], tuple(map(str, class_names))
+
+    def image_set(reading: cache.Decoded) -> ImageSet:
+        content = json.dumps([reading.digest, reading.images.shape, names]).encode()
+        fingerprint = hashlib.sha256(content + labels.astype("<i4").tobytes()).hexdigest()
+        return ImageSet(reading.images, labels, names, ids, fingerprint, left_out)
+
+    data = image_set(decoded)
+    splits = collections.Counter(e.split for e in entries if e.split and e.is_image)
+    origin = Origin(
+        form=source.form,
+        splits_read={name: n for name, n in splits.items() if name not in chosen.other_splits},
+        other_splits={name: n for name, n in splits.items() if name in chosen.other_splits},
+        integer_labels=_has_integer_labels(entries) if like is None else like.origin.integer_labels,
+        digest=hashlib.sha256(json.dumps([data.fingerprint, ids]).encode()).hexdigest(),
+        notes=source.notes,
     )
+    as_stored = None
+    if decoded.turned:
+        rows = [row for row in chosen.rows if row not in decoded.failures]
+        _, height, width, channels = decoded.images.shape
+        slot = slot.with_name(f"{slot.name}-as-stored")
+        other = cache.decoded(
+            source, rows, slot, size=(height, width), channels=channels, upright=False
+        )
+        as_stored = image_set(other) if other.digest != decoded.digest else None
+    return dataclasses.replace(data, as_stored=as_stored, origin=origin)
 
 
-def _main_causes(left_out: Sequence[LeftOut]) -> str:
-    counts = collections.Counter(item.reason for item in left_out)
-    example = {item.reason: item.id for item in reversed(left_out)}
-    return "".join(
-        f". {count:,} left out, such as {example[reason]!r}: {reason}"
-        for reason, count in counts.most_common(2)
-    )
+def _left_out(source: Source, chosen: Selection, failures: dict[int, str]) -> tuple[LeftOut, ...]:
+    problems = chosen.problems | {row: Problem("unreadable", why) for row, why in failures.items()}
+    items = []
+    for row, problem in sorted(problems.items()):
+        entry, missed = source.entries[row], row in failures or row in chosen.missed
+        items.append(LeftOut(entry.id, entry.label, problem.status, problem.reason, row, missed))
+    for stray in source.strays:
+        if stray.problem:
+            items.append(LeftOut(stray.id, "", stray.problem.status, stray.problem.reason))
+    return tuple(items)
+
+
+def _has_integer_labels(entries: Sequence[Entry]) -> bool:
+    return all(isinstance(entry.label, Integer) for entry in entries if entry.label)

@@ -8,7 +8,7 @@ from pathlib import Path
 from cbpf_jax.data import columns
 from cbpf_jax.data.boundary import Boundary
 from cbpf_jax.data.files import LINE_BREAK, FileSource, one_line, resolve
-from cbpf_jax.data.labels import label_text
+from cbpf_jax.data.labels import label_text, typed_cells
 from cbpf_jax.data.options import DataOptions
 from cbpf_jax.data.source import Entry, Problem, Target
 from cbpf_jax.data.splits import split_name
@@ -17,11 +17,13 @@ from cbpf_jax.errors import InputError
 
 _NO_PATH = Problem("skipped", "the row has no path")
 _REPEATED = Problem("skipped", "repeats an earlier row")
-_CONFLICTING = Problem("skipped", "listed more than once, with different labels")
+_CONFLICTING = Problem("skipped", "listed more than once, with different labels", True)
 
 
 class Manifest(FileSource):
     """CSV or JSON Lines. Its own folder is the data root."""
+
+    form = "a manifest"
 
     def __init__(self, path: Path, options: DataOptions) -> None:
         self._name, self.suffix = path.name, path.suffix.lower()
@@ -49,6 +51,9 @@ class Manifest(FileSource):
                 name, problem = one_line(name), LINE_BREAK
             entries.append(Entry(name, label, split, problem))
             paths.append(real_path)
+        if table.delimiter:
+            labels = typed_cells([entry.label for entry in entries])
+            entries = [e._replace(label=label) for e, label in zip(entries, labels, strict=True)]
         self.entries = _mark_repeats(entries, list(table.records))
         self._names = [entry.id for entry in entries]
         self._set_paths(paths)

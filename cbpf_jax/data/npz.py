@@ -24,6 +24,7 @@ _CLASS_NAMES = "class_names"
 class Npz(StoredSource):
     """`images` and `labels`; optionally the same after `val_` or `test_`, and `class_names`."""
 
+    form = "an .npz file"
     encoded = False
     suffix = ".npz"
 

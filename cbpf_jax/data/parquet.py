@@ -29,6 +29,8 @@ class _Shard:
 class Parquet(StoredSource):
     """One file, or a folder of shards whose rows are numbered on from the training split's."""
 
+    form = "Parquet"
+
     def __init__(
         self, path: Path, names: Sequence[str], others: Sequence[Entry], options: DataOptions
     ) -> None:
@@ -46,7 +48,7 @@ class Parquet(StoredSource):
             for name in sorted(splits, key=lambda name: (split_rank(splits[name]), name))
         ]
         self.stamp += self._shards[0].image_column
-        self.entries += others
+        self.strays = others
 
     def pictures(self, rows: Sequence[int]) -> Iterator[Picture]:
         for shard in self._shards:

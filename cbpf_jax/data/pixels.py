@@ -25,14 +25,23 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _QUARTER_TURNS = [_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]
+_UNDO = {_UPRIGHT[6]: _UPRIGHT[8], _UPRIGHT[8]: _UPRIGHT[6]}
+
+Stored = tuple[Image.Image, Image.Transpose | None]
 
 
 def decode(picture: Picture) -> Image.Image:
     """Gives mode L or RGB. Damaged input can raise any exception: see `explain`."""
+    image, turn = decode_as_stored(picture)
+    return image if turn is None else image.transpose(turn)
+
+
+def decode_as_stored(picture: Picture) -> Stored:
+    """The pixels in the order that they are stored, and the turn that a tag asks for."""
     if isinstance(picture, np.ndarray):
-        return Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+        return Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture), None
     if isinstance(picture, Image.Image):
-        return _upright_eight_bit(picture)
+        return _stored(picture)
     if isinstance(picture, str):
         with open(picture, "rb", buffering=0) as file:  # noqa: PTH123  A Path costs 5% here.
             if file.seek(0, io.SEEK_END) <= _LARGEST_FILE_READ_WHOLE:
@@ -41,7 +50,7 @@ def decode(picture: Picture) -> Image.Image:
     if isinstance(picture, bytes) and picture.startswith(png.SIGNATURE):
         plain = png.decode_plain(picture)
         if plain is not None:
-            return _eight_bit(plain)
+            return _eight_bit(plain), None
         try:
             return _decode_with_pillow(picture)
         except (OSError, ValueError, SyntaxError):
@@ -85,6 +94,8 @@ def explain(error: Exception) -> str:
 def _open(picture: str | bytes) -> Image.Image:
     if not picture:
         raise ValueError("empty: it holds no bytes")
+    if isinstance(picture, bytes) and picture.startswith(b"version https://git-lfs"):
+        raise ValueError("a Git LFS stub, not the image; run `git lfs pull`")
     image = Image.open(io.BytesIO(picture) if isinstance(picture, bytes) else picture, "r", FORMATS)
     if image.width * image.height > MAX_PIXELS:
         image.close()
@@ -92,16 +103,19 @@ def _open(picture: str | bytes) -> Image.Image:
     return image
 
 
-def _decode_with_pillow(picture: str | bytes) -> Image.Image:
+def _decode_with_pillow(picture: str | bytes) -> Stored:
     with _open(picture) as image:
-        return _upright_eight_bit(image)
+        return _stored(image)
 
 
-def _upright_eight_bit(image: Image.Image) -> Image.Image:
+def _stored(image: Image.Image) -> Stored:
+    # Pillow turns a TIFF upright as it loads it, and drops the tag.
+    applied = _turn(image) if image.format == "TIFF" else None
     image.load()
     turn = _turn(image)
-    image = _eight_bit(image)
-    return image if turn is None else image.transpose(turn)
+    if turn is None and applied is not None:
+        return _eight_bit(image).transpose(_UNDO.get(applied, applied)), applied
+    return _eight_bit(image), turn
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:

@@ -1,6 +1,7 @@
 """Decides which of a source's entries are decoded, and why each of the others is not."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,24 @@ _UNKNOWN_CLASS = Problem("skipped", "its class is not in the training set")
 _OTHER_CLASS = Problem("skipped", "its class is not among --config.data.classes")
 
 
+class Selection(NamedTuple):
+    """Which rows are decoded.
+
+    Attributes:
+      problems: of every other row.
+      missed: those other rows that are images, and would be decoded but for their problem.
+      other_splits: the splits that are not read.
+    """
+
+    rows: list[int]
+    problems: dict[int, Problem]
+    missed: set[int]
+    other_splits: set[str]
+
+
 def select(
     entries: Sequence[Entry], options: DataOptions, classes: Collection[str] | None
-) -> tuple[list[int], dict[int, Problem]]:
-    """Returns the rows to decode, and the problem of every other row."""
+) -> Selection:
     elsewhere = _other_splits(entries, options, scored=classes is not None)
     wanted = _wanted_classes(entries, options) if classes is None else None
     rows, problems = [], {}
@@ -35,6 +50,13 @@ def select(
         else:
             rows.append(row)
 
+    missed = [
+        row
+        for row, problem in problems.items()
+        if problem.hides_image
+        and entries[row].split not in elsewhere
+        and (not wanted or entries[row].label in wanted)
+    ]
     count = len({entries[row].label for row in rows})
     if count > MAX_CLASSES:
         raise InputError(
@@ -45,8 +67,10 @@ def select(
         shuffled = np.random.default_rng(0).permutation(rows).tolist()
         beyond = Problem("skipped", f"not in the subset of --config.data.limit={options.limit}")
         problems.update(dict.fromkeys(shuffled[options.limit :], beyond))
+        # The subset answers for its own share of what could not be read.
+        missed = missed[: round(len(missed) * options.limit / len(rows))]
         rows = sorted(shuffled[: options.limit])
-    return rows, problems
+    return Selection(rows, problems, set(missed), set(elsewhere))
 
 
 def _other_splits(
@@ -55,7 +79,7 @@ def _other_splits(
     """The splits that are not read."""
     # A test split whose labels are withheld cannot score a model, so it gives way to `val`.
     needs_label = scored and options.has_labels
-    present = {e.split for e in entries if not e.problem and (e.label or not needs_label)}
+    present = {e.split for e in entries if e.is_image and (e.label or not needs_label)}
     if options.has_labels:
         read = choose_splits(options.split, present) if present else set()
         remedy = "--config.data.split=all reads it"

@@ -17,10 +17,15 @@ Picture = str | bytes | np.ndarray | Image.Image
 
 
 class Problem(NamedTuple):
-    """Why an input is left out."""
+    """Why an input is left out. `is_image` marks a skipped one that a trainer may well read."""
 
     status: Literal["unreadable", "skipped"]
     reason: str
+    is_image: bool = False
+
+    @property
+    def hides_image(self) -> bool:
+        return self.is_image or self.status == "unreadable"
 
 
 class Entry(NamedTuple):
@@ -30,6 +35,11 @@ class Entry(NamedTuple):
     label: str
     split: str = ""
     problem: Problem | None = None
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it is an image, readable or not."""
+        return self.problem is None or self.problem.hides_image
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +68,9 @@ class Source(abc.ABC):
 
     Attributes:
       entries: every input, in a fixed order. A position in this list is called a row.
+      form: the kind of source, in words.
+      strays: files that lie beside the rows and are none of them.
+      notes: choices made in reading that the user should know of, as sentences.
       class_order: the class names in the source's own order, if it declares one.
       stamp: changes when the source does; empty if only reading it all could tell.
       encoded: whether pictures come as paths or bytes, which other processes can decode.
@@ -65,6 +78,9 @@ class Source(abc.ABC):
     """
 
     entries: list[Entry]
+    form: str
+    strays: Sequence[Entry] = ()
+    notes: tuple[str, ...] = ()
     class_order: Sequence[str] = ()
     stamp: str = ""
     encoded: bool = True

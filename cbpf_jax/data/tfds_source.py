@@ -27,6 +27,7 @@ _BATCH_RECORDS = 256
 class Tfds(StoredSource):
     """Rows are numbered in the prepared order, the training split first."""
 
+    form = "a TFDS data set"
     suffix = ".npz"
 
     def __init__(self, name: str, options: DataOptions) -> None:

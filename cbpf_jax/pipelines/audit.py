@@ -14,7 +14,7 @@ from cbpf_jax.data import ImageSet
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
 from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.errors import require
-from cbpf_jax.pipelines import results, settings
+from cbpf_jax.pipelines import coverage, results, settings
 from cbpf_jax.pipelines.opening import opened
 from cbpf_jax.report import wording
 from cbpf_jax.training.recipe import Recipe
@@ -46,8 +46,9 @@ def examine(
             not (start.pool and config.retrain),
             "retrain takes labelled data alone: export the pool, and train with cbpf fixmatch",
         )
+        start.introduce()
         start.begin()
-        trainer, extra = start.trainer, {}
+        trainer, extra = start.trainer, dict[str, Any]()
         if start.pool:
             extra = {"trusted": len(trainer.data)}
             labelled, outcome = filter_pool(trainer, start.pool, seeder)
@@ -55,6 +56,7 @@ def examine(
             trainer = trainer.on(dataclasses.replace(labelled, fingerprint=start.pool.fingerprint))
         else:
             outcome = filter_poison(trainer, seeder)
+        extra |= coverage.conclude(outcome, trainer.data)
         # The verdict is written first, so that it does not wait for the last stage or fail with it.
         summary = results.write(trainer, outcome, start.recorded, extra)
         if config.retrain and outcome.kept.any():

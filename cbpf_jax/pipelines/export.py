@@ -17,7 +17,12 @@ _FILE_SUFFIXES = (".npz", ".parquet", *CSV_SUFFIXES, *JSON_LINES_SUFFIXES)
 
 
 def export(
-    workdir: Path, destination: Path, *, copy: bool = False, include_unjudged: bool = False
+    workdir: Path,
+    destination: Path,
+    *,
+    copy: bool = False,
+    include_unjudged: bool = False,
+    include_other_splits: bool = False,
 ) -> int:
     """Exports the inputs whose status in `samples.csv` is `keep`, and returns their number.
 
@@ -33,7 +38,7 @@ def export(
     """
     _refuse_existing(destination)
     destination = destination.resolve()
-    path, options, fingerprint = _audited(workdir)
+    path, options, recorded = _audited(workdir)
     refuse_inside(path, destination)
     like, cache = None, workdir / "cache"
     if options.unlabelled:
@@ -42,9 +47,15 @@ def export(
         refuse_inside(path, destination)
     source = open_stored(path, options)
     one_file = _is_one_file(destination, source, copy)
-    if read(source, cache_dir=cache, options=options, like=like).fingerprint != fingerprint:
+    data = read(source, cache_dir=cache, options=options, like=like)
+    digest = recorded.get("digest", data.origin.digest)
+    if (data.fingerprint, data.origin.digest) != (recorded["fingerprint"], digest):
         raise InputError(f"{path} has changed since it was audited: run the audit again.")
     rows = _chosen_rows(workdir, source, include_unjudged)
+    if include_other_splits:
+        others = data.origin.other_splits
+        added = (row for row, e in enumerate(source.entries) if e.split in others and not e.problem)
+        rows = sorted({*rows, *added})
 
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.parent) as private:
@@ -62,11 +73,11 @@ def _refuse_existing(destination: Path) -> None:
         raise InputError(f"{destination} exists, and export never overwrites: choose a new name.")
 
 
-def _audited(workdir: Path) -> tuple[str, DataOptions, str]:
+def _audited(workdir: Path) -> tuple[str, DataOptions, dict]:
     """The path, options and fingerprint of the data that was audited."""
     try:
         summary = json.loads((workdir / "summary.json").read_bytes())
-        config, fingerprint = summary["config"]["data"], summary["data"]["fingerprint"]
+        config, recorded = summary["config"]["data"], summary["data"]
         path = config.pop("path")
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError):
         raise InputError(f"{workdir} does not hold the summary.json of a finished audit.") from None
@@ -77,7 +88,7 @@ def _audited(workdir: Path) -> tuple[str, DataOptions, str]:
             "This audit was of data in memory, so there is no source to export from: "
             f"{workdir / 'keep.txt'} lists the rows to keep."
         )
-    return path, DataOptions(**config), fingerprint
+    return path, DataOptions(**config), recorded
 
 
 def _is_one_file(destination: Path, source: StoredSource, copy: bool) -> bool:
@@ -93,7 +104,9 @@ def _is_one_file(destination: Path, source: StoredSource, copy: bool) -> bool:
 
 
 def _chosen_rows(workdir: Path, source: StoredSource, include_unjudged: bool) -> list[int]:
-    statuses = read_statuses(workdir, [entry.id for entry in source.entries])
+    statuses = read_statuses(
+        workdir, [entry.id for entry in source.entries], [e.id for e in source.strays]
+    )
     wanted = ("keep", "unjudged") if include_unjudged else ("keep",)
     rows = [row for row, entry in enumerate(source.entries) if statuses[entry.id] in wanted]
     if not rows:

@@ -8,8 +8,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from cbpf_jax import runtime
-from cbpf_jax.data import DataOptions, ImageSet, load, refuse_inside
+from cbpf_jax import parallel, progress, runtime
+from cbpf_jax.data import DataOptions, ImageSet, describe, load, refuse_inside
 from cbpf_jax.errors import require
 from cbpf_jax.pipelines import settings
 from cbpf_jax.training.trainer import Trainer
@@ -30,6 +30,13 @@ class Opened:
     pool: ImageSet | None
     recorded: dict[str, Any]
     reading: DataOptions
+
+    @parallel.by_leader
+    def introduce(self) -> None:
+        """Says what was understood of the data."""
+        for data in (self.trainer.data, self.pool):
+            if data is not None:
+                progress.say("\n".join(describe(data)))
 
     def begin(self) -> None:
         """Moves away the results of other settings or data. Call it once the input is accepted."""
@@ -63,4 +70,8 @@ def opened(
         data, pool = load(source, labels, cache_dir=workdir.cache, options=reading), None
         if unlabelled is not None:
             pool = load(unlabelled, cache_dir=workdir.cache, options=reading.for_pool(), like=data)
+        if config.job != "audit":
+            # Other jobs change the pixels, which would leave a second reading behind.
+            data = dataclasses.replace(data, as_stored=None)
+            pool = pool and dataclasses.replace(pool, as_stored=None)
         yield Opened(Trainer(data, workdir, config.seed), pool, recorded, reading)

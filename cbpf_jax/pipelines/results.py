@@ -1,6 +1,7 @@
 """Writes the result files of any job that filters a set."""
 
 import collections
+import dataclasses
 import hashlib
 import importlib.metadata
 import json
@@ -90,7 +91,11 @@ def _write_files(
             for index, name in enumerate(data.class_names)
         ],
         "left_out": by_cause(data.left_out),
-        "data": {"fingerprint": data.fingerprint, "image_shape": data.images.shape[1:]},
+        "data": {
+            "fingerprint": data.fingerprint,
+            "image_shape": data.images.shape[1:],
+            **dataclasses.asdict(data.origin),
+        },
         "samples_sha256": _sha256(workdir.path / "samples.csv"),
     }
     arrays: dict[str, Any] = figures.choose(data, outcome) | pictures

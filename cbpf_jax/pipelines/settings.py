@@ -1,6 +1,8 @@
 """Translates between config sections and the frozen dataclasses that the stages take."""
 
 import dataclasses
+import hashlib
+import json
 import typing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +11,7 @@ from ml_collections import ConfigDict, config_dict
 
 from cbpf_jax.data import DataOptions
 from cbpf_jax.errors import InputError, require
+from cbpf_jax.workdir.stages import SETTINGS
 
 T = TypeVar("T")
 
@@ -54,3 +57,20 @@ def plain(config: ConfigDict) -> dict[str, Any]:
         if config.data[key] and path.exists():
             values["data"][key] = str(path.absolute())
     return values
+
+
+def default_workdir(config: ConfigDict, name: str) -> Path:
+    """`runs/NAME` for the first source to use that name, and a folder of its own for any other."""
+    usual, sources = Path("runs", name), _sources(plain(config))
+    own = Path("runs", f"{name}_{hashlib.sha256(json.dumps(sources).encode()).hexdigest()[:8]}")
+    if own.exists():
+        return own
+    try:
+        return usual if _sources(json.loads((usual / SETTINGS).read_bytes())) == sources else own
+    except (OSError, ValueError, KeyError):
+        return usual
+
+
+def _sources(recorded: dict[str, Any]) -> list[str]:
+    paths = (recorded["data"][key] for key in ("path", "unlabelled"))
+    return [str(Path(path).resolve()) if Path(path).is_absolute() else path for path in paths]

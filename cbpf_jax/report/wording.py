@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from cbpf_jax.data.description import with_counts
+
 Summary = dict[str, Any]
 
 
@@ -34,6 +36,8 @@ def counts_sentence(summary: Summary) -> str:
     note = f" The {unlisted:,} that were not judged are not in keep.txt." if unlisted else ""
     if trusted := summary.get("trusted"):
         note += f" These are the unlabelled pool; the {trusted:,} labelled images were trusted."
+    if splits := summary.get("data", {}).get("other_splits"):
+        note += f" Splits that were not audited: {with_counts(splits)}."
     return f"{found:,} inputs: {parts}.{note}"
 
 

@@ -30,7 +30,7 @@ def write_samples(
     group: np.ndarray,
     reason: Sequence[str],
 ) -> dict[str, int]:
-    """Writes both files, each whole or not at all: the images first, then what was left out.
+    """Writes both files, each whole or not at all: in the order of the source's rows.
 
     Args:
       directory: the work directory.
@@ -56,7 +56,8 @@ def write_samples(
             strict=True,
         )
     )
-    rows += [(item.id, item.label, item.status, "", "", item.reason) for item in data.left_out]
+    others = [(item.id, item.label, item.status, "", "", item.reason) for item in data.left_out]
+    rows = data.in_source_order(rows, others)
     cells = ((_as_text(row[0]), _as_text(row[1]), *row[2:5], _as_text(row[5])) for row in rows)
     with atomic.replacing(directory / "samples.csv") as scratch:
         write_table(scratch, _COLUMNS, (dict(zip(_COLUMNS, row, strict=True)) for row in cells))
@@ -66,8 +67,12 @@ def write_samples(
     return {"found": len(rows)} | {name: counts[name] for name in STATUSES}
 
 
-def read_statuses(directory: Path, ids: Collection[str]) -> dict[str, str]:
+def read_statuses(
+    directory: Path, ids: Collection[str], optional: Collection[str] = ()
+) -> dict[str, str]:
     """The status of each of `ids`, from a `samples.csv` that may have been edited and saved again.
+
+    The `optional` ids may have a row, and need not.
 
     Raises:
       InputError: unless every id has exactly one row, with a known status, and no other id has.
@@ -78,7 +83,8 @@ def read_statuses(directory: Path, ids: Collection[str]) -> dict[str, str]:
     table = read_table(path, errors="surrogateescape")
     id_column, status_column = (_column(table.header, name, path) for name in ("id", "status"))
     # Some spreadsheets keep the apostrophe when they save, and some drop it.
-    spellings = {spell(name): name for spell in (as_it_looks, str, _as_text) for name in ids}
+    known = [*optional, *ids]
+    spellings = {spell(name): name for spell in (as_it_looks, str, _as_text) for name in known}
     statuses: dict[str, str] = {}
     lines: dict[str, int] = {}
     for line, record in table.records.items():

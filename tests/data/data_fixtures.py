@@ -1,9 +1,11 @@
 """Small data sets, written in each form by the form's own library."""
 
+import contextlib
 import io
 import json
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,7 @@ import pyarrow.parquet as pq
 from absl.testing import parameterized
 from PIL import Image
 
+from cbpf_jax import cli
 from cbpf_jax.data import DataOptions, load
 from cbpf_jax.errors import InputError
 
@@ -79,3 +82,35 @@ class DataTestCase(parameterized.TestCase):
         with self.assertRaisesRegex(InputError, pattern) as caught:
             function(*args, **kwargs)
         self.assertNotIn("\n", str(caught.exception))
+
+
+def marked(images, rows):
+    """The images, of which exactly `rows` carry the mark that `AuditTestCase` removes."""
+    images = np.minimum(images, 254)
+    images[rows, :2, :2] = 255
+    return images
+
+
+class AuditTestCase(DataTestCase):
+    """Replaces the filter with one that removes the images whose corner is white."""
+
+    smallest_class = 0
+
+    def setUp(self):
+        super().setUp()
+        self.enterContext(mock.patch("cbpf_jax.pipelines.audit.filter_poison", self._filter))
+
+    def _filter(self, trainer, *_):
+        from cbpf_jax.defenses.outcome import Outcome
+
+        data = trainer.data
+        white = (data.images[:, :2, :2] == 255).all(axis=(1, 2, 3))
+        outcome = Outcome.from_scores(np.where(white, 5.0, -5.0))
+        outcome.doubts[np.bincount(data.labels)[data.labels] < self.smallest_class] = "too few"
+        return outcome
+
+    def command(self, *arguments):
+        """The exit code, and all that was printed."""
+        printed = io.StringIO()
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+            return cli.run([str(argument) for argument in arguments]), printed.getvalue()
