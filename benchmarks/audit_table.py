@@ -53,7 +53,7 @@ def run_case(case, path, workdir):
         )
     trainer = Trainer(data, workdir, case.seed)
     planted = trial.Trial(clean, data, roles, backdoors, test)
-    plan = experiment.Plan(trial.Setup(case.attacks[0]), recipe, "verified", VerifiedSeeder())
+    plan = experiment.Experiment(trial.Setup(case.attacks[0]), recipe, "verified", VerifiedSeeder())
     outcome, scores = experiment.measure(trainer, planted, plan)
     trainer = Trainer(clean, workdir, 0)
     model = trainer.train("clean_data", trainer.rows(), recipe)

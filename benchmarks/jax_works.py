@@ -13,13 +13,13 @@ from cbpf_jax.attacks.scoring import score_model
 from cbpf_jax.augment.randaugment import strong, weak
 from cbpf_jax.data import DataOptions, ImageSet, load
 from cbpf_jax.models import MODELS, conv
-from cbpf_jax.training import step
 from cbpf_jax.training.adversarial import perturb
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.feed import Feed
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.semi_supervised import SemiSupervised
 from cbpf_jax.training.speed import stepper
+from cbpf_jax.training.state import initial_variables
 from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.directory import Workdir
 
@@ -52,7 +52,7 @@ def works(images, labels, contender):
     yield "fixmatch_augmentation", lambda: jax.block_until_ready(augment(batch, keys)), 960
 
     model = MODELS[resnet.model](10)
-    variables = parallel.replicate(step.initial_state(model, (32, 32, 3), 0).variables)
+    variables = parallel.replicate(initial_variables(model, (32, 32, 3), 0))
     network, feed = (
         Classifier(model, variables, data.class_names, (32, 32, 3), False, ""),
         Feed(images),

@@ -4,8 +4,10 @@ On several hosts, every process runs the same program on the same host arrays. T
 batch, and get back the whole result.
 """
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -17,9 +19,8 @@ from jax.experimental import multihost_utils
 from cbpf_jax.errors import InputError
 
 AXIS = "devices"
-# On a CPU a resident set is a second copy in the same memory, which pays only while it is small.
-_CPU_RESIDENT_BYTES = 64 * 2**20
 _SECONDS_TO_MISS_A_PROCESS = 30
+_LOCAL_STATISTICS = contextvars.ContextVar("local_statistics", default=False)
 P = ParamSpec("P")
 
 
@@ -56,6 +57,30 @@ def highest(value: int) -> int:
     return int(multihost_utils.process_allgather(np.int32(value)).max())
 
 
+def from_leader(tree: Any) -> Any:
+    """The leader's arrays in place of this process's, whose lengths may differ from them.
+
+    Host-side arithmetic rounds differently on different processors. What is decided from it must
+    pass through here or through a stage, or the processes would go separate ways.
+    """
+    if not on_several_hosts():
+        return tree
+
+    def one(own: Any) -> np.ndarray:
+        own = np.asarray(own)
+        shape = _broadcast(np.array(own.shape, np.int32)) if own.ndim else ()
+        sent = own if is_leader() else np.zeros(shape, own.dtype)
+        # As bytes, because devices would narrow 64-bit numbers.
+        data = np.frombuffer(sent.tobytes(), np.uint8)
+        return _broadcast(data).view(own.dtype).reshape(shape) if data.size else sent
+
+    return jax.tree.map(one, tree)
+
+
+def _broadcast(array: np.ndarray) -> np.ndarray:
+    return np.array(multihost_utils.broadcast_one_to_all(array), array.dtype)
+
+
 def by_leader(change: Callable[P, None]) -> Callable[P, None]:
     """Makes a change to files once: after every process has got here, and before any goes on."""
 
@@ -87,6 +112,12 @@ def describe_devices() -> list[str]:
     return [device.device_kind for device in devices()] * jax.process_count()
 
 
+def describe_backend() -> str:
+    """What decides how results round, such as `cpu, 2 x cpu, bfloat16`."""
+    narrow = "bfloat16" if on_accelerator() or cpu_has_bfloat16() else "float32"
+    return f"{jax.default_backend()}, {device_count()} x {devices()[0].device_kind}, {narrow}"
+
+
 def compute_dtype() -> Any:
     """The type of activations. Parameters and losses are always float32."""
     return jnp.bfloat16 if on_accelerator() else jnp.float32
@@ -116,10 +147,26 @@ def gather(tree: Any) -> Any:
     return jax.lax.all_gather(tree, AXIS, tiled=True)
 
 
+@contextlib.contextmanager
+def local_statistics(local: bool) -> Iterator[None]:
+    """Sets what `over_batch` does in the code that is traced within."""
+    token = _LOCAL_STATISTICS.set(local)
+    try:
+        yield
+    finally:
+        _LOCAL_STATISTICS.reset(token)
+
+
+def over_batch(means: jax.Array) -> jax.Array:
+    """From a device's means to the whole batch's, unless statistics are local."""
+    return means if _LOCAL_STATISTICS.get() else jax.lax.pmean(means, AXIS)
+
+
 def fits_on_device(nbytes: int) -> bool:
     """Whether a set of this size can stay on each device and leave room for training."""
+    # A CPU reports no memory of its own: a resident set would be a second copy in the host's.
     memory = devices()[0].memory_stats()
-    return nbytes <= (memory["bytes_limit"] // 3 if memory else _CPU_RESIDENT_BYTES)
+    return bool(memory) and nbytes <= memory["bytes_limit"] // 3
 
 
 def replicate(tree: Any) -> Any:
@@ -137,6 +184,11 @@ def split(tree: Any, axis: int = 0) -> Any:
 def map_update(step: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
     """Maps `step(state, shared, split)`, whose result is replicated. `state` is donated."""
     return jax.pmap(step, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
+
+def map_split(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Maps `function(shared, split)`, whose result stays split, for another mapped function."""
+    return jax.pmap(function, AXIS, in_axes=(None, 0))
 
 
 def map_batch(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -10,9 +10,9 @@ from absl.testing import parameterized
 
 from cbpf_jax import parallel
 from cbpf_jax.augment.crop_flip import crop_and_flip
-from cbpf_jax.models import MODELS, conv, layers, winograd
+from cbpf_jax.models import MODELS, conv, layers, pooling, winograd
 from cbpf_jax.models.mobilenet import Depthwise
-from cbpf_jax.training.step import initial_state
+from cbpf_jax.training.state import initial_variables
 
 
 def relative_error(actual, expected):
@@ -38,6 +38,7 @@ def errors_against_flax(shape, size, stride, bfloat16):
 class ModelsTest(parameterized.TestCase):
     @parameterized.parameters(
         ("resnet18", 224, 1000, 11_689_512),
+        ("pretrained_resnet18", 224, 1000, 11_689_512),
         ("resnet18", 32, 10, 11_173_962),
         ("preact_resnet18", 32, 10, 11_172_170),
         ("resnet50", 224, 1000, 25_557_032),
@@ -48,7 +49,8 @@ class ModelsTest(parameterized.TestCase):
         ("vgg16", 32, 10, 14_728_266 - 4224),
     )
     def test_parameter_count_is_the_published_one(self, name, size, classes, expected):
-        params = initial_state(MODELS[name](classes), (size, size, 3), 0).params
+        init = functools.partial(MODELS[name](classes).init, train=False)
+        params = jax.eval_shape(init, jax.random.key(0), np.zeros((1, size, size, 3)))["params"]
         self.assertEqual(sum(leaf.size for leaf in jax.tree.leaves(params)), expected)
 
     @parameterized.product(name=list(MODELS), shape=[(1, 1, 1), (33, 130, 3)])
@@ -62,10 +64,9 @@ class ModelsTest(parameterized.TestCase):
     @parameterized.parameters(33, 227)
     def test_small_network_sees_the_last_pixel(self, size):
         model = MODELS["small"](3)
-        state = initial_state(model, (size, size, 1), 0)
+        variables = initial_variables(model, (size, size, 1), 0)
         pixels = np.full((2, size, size, 1), 128, np.uint8)
         pixels[1, -1, -1] = 255
-        variables = {"params": state.params, "batch_stats": state.batch_stats}
         logits, _ = jax.jit(lambda x: model.apply(variables, x, train=False))(pixels)
         self.assertGreater(np.abs(logits[0] - logits[1]).max(), 0)
 
@@ -87,13 +88,20 @@ class ModelsTest(parameterized.TestCase):
         expected, variables = grouped.init_with_output(jax.random.key(0), x)
         np.testing.assert_allclose(Depthwise(stride).apply(variables, x), expected, atol=1e-5)
 
-    @parameterized.parameters((6, 4), (5, 7))
-    def test_halve_matches_max_pool_and_its_gradient_with_ties(self, height, width):
-        x = np.random.default_rng(0).integers(-3, 0, (2, height, width, 3)).astype(np.float32)
-        expected, backward = jax.vjp(lambda x: nn.max_pool(x, (2, 2), (2, 2), "SAME"), x)
-        actual, our_backward = jax.vjp(layers.halve, x)
-        np.testing.assert_array_equal(actual, expected)
-        np.testing.assert_array_equal(our_backward(expected)[0], backward(expected)[0])
+    @parameterized.product(shape=[(6, 4), (5, 7)], window=[2, 3])
+    def test_pooling_matches_max_pool_and_its_gradient_with_ties(self, shape, window):
+        x = np.random.default_rng(0).integers(-3, 0, (2, *shape, 3)).astype(np.float32)
+        ours, padding = (
+            (pooling.halve, "SAME") if window == 2 else (pooling.overlapping, [(1, 1)] * 2)
+        )
+
+        @functools.partial(jax.jit, static_argnums=0)
+        def value_and_gradient(pool):
+            y, backward = jax.vjp(pool, x)
+            return y, backward(jnp.arange(1.0, y.size + 1).reshape(y.shape))
+
+        expected = value_and_gradient(lambda x: nn.max_pool(x, (window, window), (2, 2), padding))
+        chex.assert_trees_all_equal(value_and_gradient(ours), expected)
 
     def test_batch_norm_matches_flax(self):
         x = np.random.default_rng(0).normal(1, 2, (1, 8, 3, 3, 4)).astype(np.float32)

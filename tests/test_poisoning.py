@@ -38,9 +38,10 @@ class PoisoningTest(parameterized.TestCase):
         wanted = (LABELS[roles == POISON] + 1) % 10 if name == "all_to_all" else 2
         np.testing.assert_array_equal(data.labels[roles == POISON], wanted)
 
-    @parameterized.parameters(("badnets", "11aec98a4b78c387"), ("wanet", "3399ac76b575075d"))
-    def test_stored_stages_keep_their_keys(self, name, key):
-        self.assertEqual(plant(name)[0].fingerprint, key)
+    def test_the_fingerprint_follows_the_attack(self):
+        first, again, other = (plant("badnets", size=size)[0].fingerprint for size in (3, 3, 4))
+        self.assertEqual(first, again)
+        self.assertNotEqual(first, other)
 
     def test_tact_takes_its_source_and_cover_classes(self):
         _, roles = plant("tact", cover_rate=0.02)

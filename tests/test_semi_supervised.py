@@ -7,7 +7,6 @@ from unittest import mock
 import chex
 import jax
 import numpy as np
-import optax
 import scipy.special
 import toy_sets
 from absl.testing import parameterized
@@ -20,6 +19,7 @@ from cbpf_jax.augment.randaugment import Policy
 from cbpf_jax.training import loop, step
 from cbpf_jax.training.method import Watch
 from cbpf_jax.training.semi_supervised import QUICK, SemiSupervised, balanced_sample
+from cbpf_jax.training.state import State
 from cbpf_jax.training.supervised import Rows
 
 BRIEF = dataclasses.replace(
@@ -68,25 +68,23 @@ class FormulaTest(parameterized.TestCase):
         np.testing.assert_array_equal(memory["confident"][0], mask)
         np.testing.assert_array_equal(memory["label"][0], weak.argmax(axis=1))
 
-    def test_the_optimiser_matches_optax(self):
+    def test_the_update_is_nesterov_with_decay_on_kernels_and_a_warmed_average(self):
         params = {"kernel": np.array([[1.0, -2.0]]), "bias": np.array([3.0])}
-        decay = optax.add_decayed_weights(0.1, {"kernel": True, "bias": False})
-        reference = optax.chain(decay, optax.sgd(0.2, 0.9, nesterov=True))
-        optimiser, shared = step.Optimiser(True, True, 0.3), step.Shared(None, 0, 0.9, 0.1)
-        state = step.State(params, {}, optax.tree.zeros_like(params))
-        state, theirs, average = (
-            state._replace(average=state.variables),
-            reference.init(params),
-            params,
-        )
+        method = SemiSupervised(weight_decay=0.1, average=0.3).method(np.arange(1))
+        update = step.Update(None, None, method.optimiser, method.average)
+        variables = {"params": dict(params)}
+        state = State(variables, method.optimiser.transformation.init(params), variables)
+        velocity, average = dict.fromkeys(params, 0), dict(params)
         for number, decay in enumerate([1 / 10, 2 / 11, 3 / 12, 0.3, 0.3]):
             gradients = jax.tree.map(np.sin, params)
-            state = step._descend(optimiser, shared, state, step.Plan(None, number, 0.2), gradients)
-            updates, theirs = reference.update(gradients, theirs, params)
-            params = optax.apply_updates(params, updates)
-            average = {k: decay * average[k] + (1 - decay) * params[k] for k in params}
+            state = step.descend(update, state, step.Steps(None, number, 0.2), gradients)
+            for name, weight in params.items():
+                gradient = gradients[name] + 0.1 * weight * (name == "kernel")
+                velocity[name] = 0.9 * velocity[name] + gradient
+                params[name] = weight - 0.2 * (gradient + 0.9 * velocity[name])
+                average[name] = decay * average[name] + (1 - decay) * params[name]
         chex.assert_trees_all_close(
-            (state.params, state.average["params"]), (params, average), atol=1e-5
+            (state.variables["params"], state.average["params"]), (params, average), atol=1e-5
         )
 
     def test_the_papers_schedule(self):
@@ -107,15 +105,17 @@ class TrainingTest(parameterized.TestCase):
             chex.assert_trees_all_close(train()[:2], expected, atol=2e-4)
 
     def test_resuming_changes_nothing_and_neither_do_the_pools_labels(self):
-        real_plan, asked = loop.plan, []
+        real_steps, asked = loop.steps_from, []
 
-        def plan_that_fails_once(job, first):
+        def steps_that_fail_once(job, first):
             asked.append(first)
             if len(asked) == 4:
                 raise TimeoutError
-            return real_plan(job, first)
+            return real_steps(job, first)
 
-        with mock.patch.multiple(loop, plan=plan_that_fails_once, SECONDS_BETWEEN_SNAPSHOTS=0):
+        with mock.patch.multiple(
+            loop, steps_from=steps_that_fail_once, SECONDS_BETWEEN_SNAPSHOTS=0
+        ):
             resumed = train(labels_of_pool=3)
         self.assertEqual(asked, [0, 1, 2, 3, 3, 4, 5])
         self.assertEqual(resumed[2]["visits"], [16, 32, 48, 64, 80, 96])

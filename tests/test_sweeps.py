@@ -61,7 +61,7 @@ class SweepTest(parameterized.TestCase):
         for variant in variants:
             config = config_files.read(config_files.locate(f"sweeps/{name}:{variant}"))
             pipeline = importlib.import_module(f"cbpf_jax.pipelines.{config.sweep.job}")
-            plans = {repr(pipeline.Plan.parse(one)) + str(one) for *_, one in sweep.expand(config)}
+            plans = {repr(pipeline.parse(one)) + str(one) for *_, one in sweep.expand(config)}
             self.assertLen(plans, len(config.study.runs))
 
     @parameterized.parameters(SWEEPS)

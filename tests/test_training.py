@@ -78,22 +78,24 @@ class TrainingTest(parameterized.TestCase):
         np.testing.assert_allclose(losses, train()[1], atol=0.03)
 
     def test_streaming_matches_resident_data(self):
-        with platform(fits_on_device=False):
-            streamed = train()[0]
-        self.assert_same_weights(streamed, train()[0], 0)
+        with mock.patch.object(parallel, "fits_on_device", return_value=True):
+            resident = train()[0]
+            predicted = resident.predict(IMAGES)
+        self.assert_same_weights(resident, train()[0], 0)
+        np.testing.assert_array_equal(predicted, resident.predict(IMAGES))
 
     def test_resuming_matches_an_unbroken_run(self):
-        real_plan, asked = loop.plan, []
+        real_steps, asked = loop.steps_from, []
 
-        def plan_that_fails_once(*arguments):
+        def steps_that_fail_once(*arguments):
             asked.append(arguments[-1])
             if len(asked) == 5:
                 raise OSError("power cut")
-            return real_plan(*arguments)
+            return real_steps(*arguments)
 
         with (
             toy_sets.trainer_for(IMAGES, LABELS) as trainer,
-            mock.patch.multiple(loop, plan=plan_that_fails_once, SECONDS_BETWEEN_SNAPSHOTS=0),
+            mock.patch.multiple(loop, steps_from=steps_that_fail_once, SECONDS_BETWEEN_SNAPSHOTS=0),
         ):
             with self.assertRaisesRegex(OSError, "power cut"):
                 trainer.train("net", trainer.rows(np.arange(320)), BRIEF)
@@ -104,18 +106,20 @@ class TrainingTest(parameterized.TestCase):
         self.assertEqual(trainer.curves["net"]["loss"], losses)
 
     def test_a_snapshot_resumes_on_another_device_count(self):
-        real_plan = loop.plan
+        real_steps = loop.steps_from
 
-        def plan_that_fails_on_two(job, first):
+        def steps_that_fail_on_two(job, first):
             if first == 4 and parallel.device_count() == 2:
                 raise OSError("power cut")
-            return real_plan(job, first)
+            return real_steps(job, first)
 
         with plain_convolution():
             unbroken = train()[0]
         with (
             toy_sets.trainer_for(IMAGES, LABELS) as trainer,
-            mock.patch.multiple(loop, plan=plan_that_fails_on_two, SECONDS_BETWEEN_SNAPSHOTS=0),
+            mock.patch.multiple(
+                loop, steps_from=steps_that_fail_on_two, SECONDS_BETWEEN_SNAPSHOTS=0
+            ),
         ):
             with plain_convolution(), self.assertRaises(OSError):
                 trainer.train("net", trainer.rows(), BRIEF)

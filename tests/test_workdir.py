@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 from absl.testing import absltest
 
-from cbpf_jax import atomic, progress
+from cbpf_jax import atomic, parallel, progress
 from cbpf_jax.errors import InputError
 from cbpf_jax.workdir.directory import Workdir
 from cbpf_jax.workdir.stages import Saved, read_checkpoint
@@ -19,9 +19,11 @@ class WorkdirTest(absltest.TestCase):
         self.path = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.stderr = self.enter_context(contextlib.redirect_stderr(io.StringIO()))
 
-    def run_stage(self, settings, value):
+    def run_stage(self, settings, value, **options):
         with Workdir(self.path) as workdir:
-            saved = workdir.stage("a", settings).run(lambda: Saved({"x": np.array([value])}, {}))
+            saved = workdir.stage("a", settings, **options).run(
+                lambda: Saved({"x": np.array([value])}, {})
+            )
         return saved.arrays["x"][0]
 
     def test_same_settings_reuse_the_result(self):
@@ -33,6 +35,26 @@ class WorkdirTest(absltest.TestCase):
         self.assertIn("because rate was 1 and is now 2\n", self.stderr.getvalue())
         (old,) = self.path.glob("superseded/*/stages/a/final")
         self.assertEqual(read_checkpoint(old).arrays["x"][0], 5)
+
+    def test_another_version_of_the_code_computes_again(self):
+        results = [self.run_stage({}, n, version=version) for n, version in enumerate((1, 1, 2))]
+        self.assertEqual(results, [0, 0, 2])
+
+    def test_a_stage_remembers_its_backend(self):
+        with mock.patch.object(parallel, "describe_backend", return_value="gpu"):
+            self.run_stage({}, 5)
+        with Workdir(self.path) as workdir:
+            for name in "ab":
+                saved = workdir.stage(name, {}).run(lambda: Saved({"x": np.ones(1)}, {}))
+                self.assertEqual(saved.facts, {})
+        self.assertEqual(workdir.backend_per_stage()["a"], "gpu")
+        self.assertStartsWith(workdir.backend_per_stage()["b"], "cpu, 2 x cpu")
+
+    def test_a_bucket_is_not_taken_for_a_local_folder(self):
+        for places in (["gs://bucket/run"], [Path("s3://bucket")], [self.path, Path("gs://store")]):
+            with self.assertRaisesRegex(InputError, "looks like a bucket"):
+                Workdir(*places)
+        self.assertEqual(Workdir("runs/12:30").path.name, "12:30")
 
     def test_results_of_other_settings_move_away(self):
         for seed in (0, 0, 1):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cbpf_jax.attacks.crafts import Craft
+from cbpf_jax.attacks.alterations import Alteration
 from cbpf_jax.attacks.patterns import POSITIONS
 from cbpf_jax.attacks.triggers import Trigger
 from cbpf_jax.errors import require, require_choice
@@ -31,7 +31,8 @@ class AttackOptions:
       picture: `cartoon`, `noise` or an image file.
       mask: an image file, white where `picture` is opaque.
       position: where a patch sits.
-      size: a patch's side in pixels.
+      size: a patch's side or a logo's diameter, in pixels.
+      keep_labels: whether the moving logo goes on images of the target class, not of the others.
       levels: BPP's levels per channel.
       dither: whether BPP dithers.
       trigger, epsilon, pgd_steps, weak, weak_share, strengthening, strong_epsilon: those of the
@@ -56,6 +57,7 @@ class AttackOptions:
     weak_share: float | None = None
     strengthening: str | None = None
     strong_epsilon: float | None = None
+    keep_labels: bool | None = None
 
     def __post_init__(self) -> None:
         require(self.target >= 0, "target must not be negative")
@@ -81,7 +83,7 @@ class Portion(NamedTuple):
     """
 
     share: float = 1.0
-    craft: Craft | None = None
+    alteration: Alteration | None = None
     outsiders: bool = False
 
 
@@ -94,7 +96,7 @@ class Backdoor:
         `next` moves each image to the following class.
       test_trigger, cover_trigger: where they differ from `trigger`.
       sources, cover_classes: where only some classes take part.
-      cover_craft: what is done to covers before their trigger goes on.
+      cover_alteration: what is done to covers before their trigger goes on.
     """
 
     trigger: Trigger
@@ -107,7 +109,7 @@ class Backdoor:
     sources: tuple[int, ...] = ()
     cover_classes: tuple[int, ...] = ()
     portions: tuple[Portion, ...] = (Portion(),)
-    cover_craft: Craft | None = None
+    cover_alteration: Alteration | None = None
 
     def wanted_labels(self, labels: np.ndarray, num_classes: int) -> np.ndarray:
         if self.labelling == "next":

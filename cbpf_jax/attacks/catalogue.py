@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cbpf_jax.attacks import crafts, optimised, patterns, triggers
+from cbpf_jax.attacks import alterations, optimised, patterns, photographic, triggers
 from cbpf_jax.attacks.backdoor import AttackOptions, Backdoor
 from cbpf_jax.attacks.label_consistent import label_consistent
 from cbpf_jax.attacks.scene import Scene
@@ -132,7 +132,7 @@ def composite(scene: Scene, *, rate: float = 0.05, cover_rate: float = 0.05) -> 
         test_trigger=in_testing,
         cover_trigger=Overlay(np.ones(()), np.zeros(())),
         sources=(source,),
-        cover_craft=crafts.BesideClassmate(),
+        cover_alteration=alterations.BesideClassmate(),
     )
 
 
@@ -150,6 +150,11 @@ ATTACKS: dict[str, Callable[..., Backdoor]] = {
     "optimised": optimised_clean_label,
     "composite": composite,
     "label_consistent": label_consistent,
+    "moving_logo": photographic.moving_logo,
+    "colour_filter": photographic.colour_filter,
+    "fine_warp": photographic.fine_warp,
+    "ftrojan": photographic.ftrojan,
+    "per_image": photographic.per_image,
     "custom": custom,
 }
 

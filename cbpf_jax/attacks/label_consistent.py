@@ -8,7 +8,7 @@ References:
 
 import numpy as np
 
-from cbpf_jax.attacks import crafts, patterns
+from cbpf_jax.attacks import alterations, patterns
 from cbpf_jax.attacks.backdoor import Backdoor, Portion
 from cbpf_jax.attacks.scene import Scene
 from cbpf_jax.attacks.triggers import Overlay
@@ -30,22 +30,28 @@ def label_consistent(
 ) -> Backdoor:
     """`weak_share` (lambda) of the poison makes a weak backdoor, and the rest strengthens it."""
 
-    def perturbed(epsilon: float, towards: int | None = None) -> crafts.Craft | None:
-        return crafts.Perturb(scene.robust_model, epsilon, pgd_steps, towards) if epsilon else None
+    def perturbed(epsilon: float, towards: int | None = None) -> alterations.Alteration | None:
+        return (
+            alterations.Perturb(scene.robust_model, epsilon, pgd_steps, towards)
+            if epsilon
+            else None
+        )
 
     portions = []
     if weak_share > 0:
         targeted = weak == "targeted"
-        craft = perturbed(epsilon, scene.target if targeted else None)
-        portions.append(Portion(weak_share, craft, outsiders=targeted))
+        alteration = perturbed(epsilon, scene.target if targeted else None)
+        portions.append(Portion(weak_share, alteration, outsiders=targeted))
     if weak_share < 1:
-        simple: dict[str, crafts.Craft | None] = {
+        simple: dict[str, alterations.Alteration | None] = {
             "other_class": None,
-            "noisy": crafts.Noise(strong_epsilon),
-            "interpolated": crafts.Interpolate(),
+            "noisy": alterations.Noise(strong_epsilon),
+            "interpolated": alterations.Interpolate(),
         }
-        craft = simple[strengthening] if strengthening in simple else perturbed(strong_epsilon)
-        portions.append(Portion(1 - weak_share, craft, outsiders=strengthening == "other_class"))
+        alteration = simple[strengthening] if strengthening in simple else perturbed(strong_epsilon)
+        portions.append(
+            Portion(1 - weak_share, alteration, outsiders=strengthening == "other_class")
+        )
     return Backdoor(_overlay(trigger, scene), scene.target, rate, "clean", portions=tuple(portions))
 
 

@@ -28,6 +28,33 @@ def cartoon(shape: Shape, generator: np.random.Generator) -> np.ndarray:
     return _to_pixels(canvas.resize((shape[1], shape[0]), Image.Resampling.LANCZOS), shape)
 
 
+def logo(shape: Shape, generator: np.random.Generator) -> np.ndarray:
+    """A pale star on a dark, ringed disc. A last channel is its opacity, which the others carry."""
+    hue = generator.uniform(0, 360)
+    canvas = Image.new("RGBA", (256, 256))
+    draw = ImageDraw.Draw(canvas)
+    draw.ellipse([0, 0, 255, 255], "white")
+    draw.ellipse([16, 16, 239, 239], f"hsl({hue:.0f}, 100%, 25%)")
+    points = int(generator.integers(4, 8))
+    star = np.tile([104, 42], points) * np.exp(1j * np.pi * np.arange(2 * points) / points)
+    corners = np.column_stack([star.imag, -star.real]) + 128
+    draw.polygon(corners.ravel().tolist(), f"hsl({(hue + 150) % 360:.0f}, 100%, 70%)")
+    draw.ellipse([108, 108, 148, 148], "black")
+    size, box = (shape[1], shape[0]), Image.Resampling.BOX
+    colours = _to_pixels(canvas.convert("RGB").resize(size, box), shape)
+    opacity = np.asarray(canvas.getchannel("A").resize(size, box), np.float32) / 255
+    return np.dstack([colours, opacity])
+
+
+def grain(shape: Shape, wavelength: float, angle: float) -> np.ndarray:
+    """The spectrum that turns unit white noise into a weave of two crossed waves, as strong."""
+    frequencies = np.add.outer(1j * np.fft.fftfreq(shape[0]), np.fft.fftfreq(shape[1]))
+    peaks = np.exp(1j * (angle + np.pi / 2 * np.arange(4))) / wavelength
+    distances = np.abs(frequencies[..., None] - peaks).min(axis=-1) * wavelength
+    spectrum = np.exp(-0.5 * (distances / 0.1) ** 2)
+    return (spectrum / np.sqrt(np.mean(spectrum**2))).astype(np.float32)
+
+
 def noise(shape: Shape, generator: np.random.Generator) -> np.ndarray:
     return generator.integers(0, 256, shape).astype(np.float32)
 
@@ -93,7 +120,9 @@ def warp_grid(shape: Shape, control: np.ndarray, strength: float) -> np.ndarray:
     """WaNet's sampling grid from a (k, k, 2) array of control points."""
     height, width = shape[:2]
     down, across = _bicubic_weights(len(control), height), _bicubic_weights(len(control), width)
-    flow = np.einsum("hi,wj,ijc->hwc", down, across, control / np.abs(control).mean())
+    flow = np.einsum(
+        "hi,wj,ijc->hwc", down, across, control / np.abs(control).mean(), optimize=True
+    )
     identity = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
     return np.clip(np.stack(identity, axis=-1) + strength * flow / height, -1, 1).astype(np.float32)
 

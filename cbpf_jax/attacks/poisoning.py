@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from cbpf_jax.attacks.backdoor import Backdoor, Portion
-from cbpf_jax.attacks.crafts import Craft
+from cbpf_jax.attacks.alterations import Alteration
+from cbpf_jax.attacks.backdoor import Backdoor
 from cbpf_jax.attacks.triggers import Trigger
 from cbpf_jax.data.image_set import ImageSet
 from cbpf_jax.errors import require
@@ -47,11 +47,7 @@ def plant(
 
 
 def _describe(backdoor: Backdoor) -> list[np.ndarray | str]:
-    fields = dict(vars(backdoor))
-    # Stored stages are found by this description, so a craft is in it only where there is one.
-    if not backdoor.cover_craft and backdoor.portions == (Portion(),):
-        del fields["cover_craft"], fields["portions"]
-    leaves, structure = jax.tree.flatten(fields)
+    leaves, structure = jax.tree.flatten(vars(backdoor))
     return [str(structure), *(repr(x) if callable(x) else np.asarray(x) for x in leaves)]
 
 
@@ -63,7 +59,7 @@ def _poison(
     changed: dict[int, np.ndarray] = {}
 
     def take(
-        role: int, eligible: np.ndarray, count: int, craft: Craft | None, trigger: Trigger
+        role: int, eligible: np.ndarray, count: int, alteration: Alteration | None, trigger: Trigger
     ) -> np.ndarray:
         pool = np.flatnonzero(eligible & open_rows & (roles == CLEAN))
         require(
@@ -72,7 +68,7 @@ def _poison(
         )
         rows = generator.choice(pool, count, replace=False)
         roles[rows] = role
-        images = craft(data, rows, generator) if craft else data.images[rows]
+        images = alteration(data, rows, generator) if alteration else data.images[rows]
         key = jax.random.key(generator.integers(2**31))
         changed.update(zip(rows.tolist(), apply(trigger, images, key), strict=True))
         return rows
@@ -86,14 +82,14 @@ def _poison(
                 continue
             keeps_labels = backdoor.labelling == "clean"
             eligible = ~others if keeps_labels and not portion.outsiders else victims
-            rows = take(POISON, eligible, int(count), portion.craft, backdoor.trigger)
+            rows = take(POISON, eligible, int(count), portion.alteration, backdoor.trigger)
             if not keeps_labels:
                 labels[rows] = backdoor.wanted_labels(labels[rows], data.num_classes)
         if backdoor.cover_rate:
             if backdoor.cover_classes:
                 others &= np.isin(data.labels, backdoor.cover_classes)
             count, trigger = round(backdoor.cover_rate * len(data)), backdoor.cover_trigger
-            take(COVER, others, count, backdoor.cover_craft, trigger or backdoor.trigger)
+            take(COVER, others, count, backdoor.cover_alteration, trigger or backdoor.trigger)
     images = np.stack([changed[row] for row in sorted(changed)])
     return {"roles": roles, "labels": labels, "images": images}
 

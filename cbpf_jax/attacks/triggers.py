@@ -3,12 +3,13 @@
 Each is a pytree, so one compiled function serves every trigger of a kind and size.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import chex
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.scipy.ndimage import map_coordinates
 
 
 class Trigger(struct.PyTreeNode):
@@ -69,9 +70,43 @@ class Warp(Trigger):
         positions = (grids + 1) / 2 * jnp.array([height - 1, width - 1])
 
         def sample(plane: jax.Array, at: jax.Array) -> jax.Array:
-            return jax.scipy.ndimage.map_coordinates(plane, [at[..., 0], at[..., 1]], 1, "nearest")
+            return map_coordinates(plane, [at[..., 0], at[..., 1]], 1, "nearest")
 
         return jax.vmap(jax.vmap(sample, (2, None), 2))(pixels, positions)
+
+
+class MovingLogo(Trigger):
+    """Pastes a round logo from `patterns.logo` wholly inside each image, at any place.
+
+    It is turned by up to 30 degrees, and its size varies by a quarter either way.
+    """
+
+    logo: chex.Array
+    LARGEST: ClassVar[float] = 1.25
+
+    def paint(self, pixels: jax.Array, key: jax.Array) -> jax.Array:
+        sides, full = jnp.array(pixels.shape[1:3]), len(self.logo)
+
+        def one(image: jax.Array, draws: jax.Array) -> jax.Array:
+            scale, angle = 1 - draws[0] * (2 - 2 / self.LARGEST), jnp.pi / 6 * (2 * draws[1] - 1)
+            top, left = (scale * full - 1) / 2 + draws[2:] * (sides - scale * full)
+            rows, columns = jnp.indices(image.shape[:2])
+            offsets = ((columns - left) + 1j * (rows - top)) * jnp.exp(-1j * angle) / scale
+            at = [offsets.imag + (full - 1) / 2, offsets.real + (full - 1) / 2]
+            placed = jax.vmap(lambda plane: map_coordinates(plane, at, 1), 2, 2)(self.logo)
+            return (1 - placed[..., -1:]) * image + placed[..., :-1]
+
+        return jax.vmap(one)(pixels, jax.random.uniform(key, (len(pixels), 4)))
+
+
+class Grain(Trigger):
+    """Adds grey noise with this spectrum (H, W), drawn anew for each image."""
+
+    spectrum: chex.Array
+
+    def paint(self, pixels: jax.Array, key: jax.Array) -> jax.Array:
+        white = jax.random.normal(key, pixels.shape[:3])
+        return pixels + jnp.fft.ifft2(jnp.fft.fft2(white) * self.spectrum).real[..., None]
 
 
 class Quantise(Trigger):

@@ -7,6 +7,7 @@ import flax.linen as nn
 
 from cbpf_jax.models.densenet import DenseNet121
 from cbpf_jax.models.mobilenet import MobileNetV2
+from cbpf_jax.models.pretrained_resnet import PretrainedResNet18
 from cbpf_jax.models.resnet import ResNet18, ResNet50, WideResNet28
 from cbpf_jax.models.small import SmallNet
 from cbpf_jax.models.vgg import VGG16
@@ -20,4 +21,6 @@ MODELS: dict[str, Callable[[int], nn.Module]] = {
     "vgg16": VGG16,
     "mobilenet_v2": MobileNetV2,
     "densenet121": DenseNet121,
+    "pretrained_resnet18": PretrainedResNet18,
+    "pretrained_resnet18_224": functools.partial(PretrainedResNet18, side=224),
 }

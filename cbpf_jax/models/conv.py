@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from cbpf_jax import parallel
-from cbpf_jax.models import products, winograd
+from cbpf_jax.models import bfloat16_conv, winograd
 
 # With fewer channels, gathering costs more than the product saves.
 MIN_CHANNELS = 16
@@ -26,12 +26,14 @@ class Conv(nn.Module):
             form, bfloat16 = (self.size, self.stride), parallel.cpu_has_bfloat16()
             pixels = x.astype(jnp.float32)
             if form == (3, 1) and bfloat16:
-                return products.conv3x3(pixels, kernel).astype(x.dtype)
+                return bfloat16_conv.conv3x3(pixels, kernel).astype(x.dtype)
             if form == (3, 1):
                 return winograd.conv3x3(pixels, kernel).astype(x.dtype)
             if form in ((1, 1), (3, 2)) and bfloat16:
-                patches = pixels if self.size == 1 else products.strided_patches(pixels)
-                return products.conv1x1(patches, kernel.reshape(-1, self.features)).astype(x.dtype)
+                patches = pixels if self.size == 1 else bfloat16_conv.strided_patches(pixels)
+                return bfloat16_conv.conv1x1(patches, kernel.reshape(-1, self.features)).astype(
+                    x.dtype
+                )
         padding = (self.size - self.stride + 1) // 2
         return jax.lax.conv_general_dilated(
             x,

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from cbpf_jax import parallel
+from cbpf_jax.models import pooling
 from cbpf_jax.models.conv import Conv
 
 # The logits, and the activations after each block.
@@ -19,7 +20,7 @@ def centre(pixels: jax.Array) -> jax.Array:
 class BatchNorm(nn.Module):
     """`nn.BatchNorm` as one multiply-add on a matrix, whose gradient takes less memory on CPUs.
 
-    Statistics are those of the whole batch, so results do not depend on the device count.
+    Statistics are those of the whole batch, unless training asks for each device's own.
     """
 
     @nn.compact
@@ -31,7 +32,7 @@ class BatchNorm(nn.Module):
         mean, variance = running_mean.value, running_variance.value
         if train:
             moments = jnp.stack([rows.mean(axis=0), jnp.square(rows).mean(axis=0)])
-            mean, square = jax.lax.pmean(moments, parallel.AXIS)
+            mean, square = parallel.over_batch(moments)
             variance = jnp.maximum(square - mean**2, 0)
             running_mean.value = 0.9 * running_mean.value + 0.1 * mean
             running_variance.value = 0.9 * running_variance.value + 0.1 * variance
@@ -52,8 +53,7 @@ def is_large(pixels: jax.Array) -> bool:
 
 
 def imagenet_stem(x: jax.Array, train: bool) -> jax.Array:
-    x = activate(Conv(64, size=7, stride=2)(x), train)
-    return nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+    return pooling.overlapping(activate(Conv(64, size=7, stride=2)(x), train))
 
 
 def classify(network: nn.Module, x: jax.Array, num_outputs: int) -> jax.Array:
@@ -61,32 +61,3 @@ def classify(network: nn.Module, x: jax.Array, num_outputs: int) -> jax.Array:
     x = x.mean(axis=(1, 2), dtype=jnp.float32) if x.ndim > 2 else x.astype(jnp.float32)
     network.sow("intermediates", "embedding", x)
     return nn.Dense(num_outputs)(x)
-
-
-def halve(x: jax.Array) -> jax.Array:
-    """2x2 max-pooling that keeps the last row and column of an odd size."""
-    odd = ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0))
-    return _max_of_four(jnp.pad(x, odd, constant_values=-jnp.inf))
-
-
-# The gradient of `nn.max_pool` is a serial scatter on CPUs; this one is a single fused pass.
-@jax.custom_vjp
-def _max_of_four(x: jax.Array) -> jax.Array:
-    return _max_and_position(x)[0]
-
-
-def _max_and_position(x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    a, b, c, d = (x[:, i::2, j::2] for i in range(2) for j in range(2))
-    top = jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
-    position = jnp.where(a == top, 0, jnp.where(b == top, 1, jnp.where(c == top, 2, 3)))
-    return top, position.astype(jnp.int8)
-
-
-def _spread(position: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
-    count, height, width, channels = gradient.shape
-    corners = jnp.arange(4, dtype=jnp.int8).reshape(2, 1, 2, 1)
-    spread = jnp.where(position[:, :, None, :, None] == corners, gradient[:, :, None, :, None], 0)
-    return (spread.reshape(count, 2 * height, 2 * width, channels),)
-
-
-_max_of_four.defvjp(_max_and_position, _spread)

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from cbpf_jax.models import layers
+from cbpf_jax.models import layers, pooling
 from cbpf_jax.models.conv import Conv
 
 
@@ -21,11 +21,11 @@ class SmallNet(nn.Module):
         x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % stride), (0, -x.shape[2] % stride), (0, 0)))
         x = Conv(32, size=4, stride=stride)(jnp.concatenate([x, _fine_detail(x)], axis=-1))
         while max(x.shape[1:3]) > 32:
-            x = layers.halve(x)
+            x = pooling.halve(x)
         blocks = [layers.activate(x, train)]
         for features, pool in ((64, True), (128, True), (128, False)):
             x = Conv(features)(blocks[-1])
-            blocks.append(layers.activate(layers.halve(x) if pool else x, train))
+            blocks.append(layers.activate(pooling.halve(x) if pool else x, train))
         return 0.25 * layers.classify(self, blocks[-1].max(axis=(1, 2)), self.num_outputs), blocks
 
 

@@ -7,7 +7,7 @@ References:
 import flax.linen as nn
 import jax
 
-from cbpf_jax.models import layers
+from cbpf_jax.models import layers, pooling
 from cbpf_jax.models.conv import Conv
 
 
@@ -21,5 +21,5 @@ class VGG16(nn.Module):
             for _ in range(count):
                 x = layers.activate(Conv(features)(x), train)
             blocks.append(x)
-            x = layers.halve(x)
+            x = pooling.halve(x)
         return layers.classify(self, x, self.num_outputs), blocks

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cbpf_jax.models.products import in_chunks
+from cbpf_jax.models.bfloat16_conv import in_chunks
 
 _TILE = 4
 _SPAN = _TILE + 2

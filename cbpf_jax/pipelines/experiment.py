@@ -42,7 +42,7 @@ def default_config(data_path: str, train: Recipe, gap: GapSeeder) -> ConfigDict:
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class Experiment:
     """A checked config. `defence` is a seeder or a baseline, from the config section `name`."""
 
     setup: trial.Setup
@@ -52,7 +52,7 @@ class Plan:
     trusted_share: float = 0.05
 
     @classmethod
-    def parse(cls, config: ConfigDict) -> "Plan":
+    def parse(cls, config: ConfigDict) -> "Experiment":
         require_choice("--config.defence", config.defence, ["cbpf", *FILTERS, *REPAIRS])
         require_choice("--config.seeder", config.seeder, SEEDERS)
         require(0 < config.trusted_share < 1, "--config.trusted_share must be above 0 and under 1")
@@ -62,41 +62,50 @@ class Plan:
         return cls(trial.Setup.parse(config), recipe, name, defence, config.trusted_share)
 
 
+parse = Experiment.parse
+
+
 def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[str, Any]:
     """Runs or resumes the experiment, and returns its summary."""
-    plan = Plan.parse(config)
+    experiment = parse(config)
     with opened(config, directory, store) as start:
-        planted = plan.setup.plant(start.trainer, start.test_split())
+        planted = experiment.setup.plant(start.trainer, start.test_split())
         start.begin()
         trainer = start.trainer.on(planted.poisoned)
-        outcome, scores = measure(trainer, planted, plan)
+        outcome, scores = measure(trainer, planted, experiment)
         return results.write(trainer, outcome, start.recorded, scores, planted.examples())
 
 
-def measure(trainer: Trainer, planted: trial.Trial, plan: Plan) -> tuple[Outcome, dict[str, Any]]:
-    """Trains without and with the defence, as far as the plan goes."""
-    outcome, needs = trial.unfiltered(len(trainer.data)), getattr(plan.defence, "needs", ())
+def measure(
+    trainer: Trainer, planted: trial.Trial, experiment: Experiment
+) -> tuple[Outcome, dict[str, Any]]:
+    """Trains without and with the defence, as far as the experiment goes."""
+    outcome, needs = trial.unfiltered(len(trainer.data)), getattr(experiment.defence, "needs", ())
     scores: dict[str, Any] = dict.fromkeys(("verdict", "filter", "undefended", "defended"))
     defended = None
-    if plan.setup.reaches("undefended"):
-        announce_duration(trainer, trainer.rows(), plan.recipe)
-        undefended = trainer.train("undefended", trainer.rows(), plan.recipe)
+    if experiment.setup.reaches("undefended"):
+        announce_duration(trainer, trainer.rows(), experiment.recipe)
+        undefended = trainer.train("undefended", trainer.rows(), experiment.recipe)
         scores["undefended"] = planted.score(undefended)
-    if plan.setup.reaches("filter"):
+    if experiment.setup.reaches("filter"):
         seconds = trainer.workdir.stopwatch()
-        given = _given(trainer, undefended, planted.roles, plan, needs)
-        if plan.name in REPAIRS:
-            defended = plan.defence(given)
+        given = _given(trainer, undefended, planted.roles, experiment, needs)
+        if experiment.name in REPAIRS:
+            defended = experiment.defence(given)
         else:
-            outcome = _filter(given, plan)
+            outcome = _filter(given, experiment)
             scores["filter"] = trial.score_filter(outcome, planted.roles)
-        scores["defence"] = {"name": plan.name, "needs": " and ".join(needs), "seconds": seconds()}
-        if plan.name == "verified":
+        scores["defence"] = {
+            "name": experiment.name,
+            "needs": " and ".join(needs),
+            "seconds": seconds(),
+        }
+        if experiment.name == "verified":
             # The others remove something whatever the set holds, which is no verdict.
             scores["verdict"] = outcome.verdict
-    if plan.setup.reaches("defended") and outcome.kept.any():
+    if experiment.setup.reaches("defended") and outcome.kept.any():
         kept = trainer.rows(np.flatnonzero(outcome.kept))
-        defended = trainer.train("defended", kept, plan.recipe)
+        defended = trainer.train("defended", kept, experiment.recipe)
     if defended:
         scores["defended"] = planted.score(defended)
     else:
@@ -105,22 +114,28 @@ def measure(trainer: Trainer, planted: trial.Trial, plan: Plan) -> tuple[Outcome
 
 
 def _given(
-    trainer: Trainer, model: Classifier, roles: np.ndarray, plan: Plan, needs: tuple[str, ...]
+    trainer: Trainer,
+    model: Classifier,
+    roles: np.ndarray,
+    experiment: Experiment,
+    needs: tuple[str, ...],
 ) -> Given:
     """The only way by which any of the truth reaches a defence."""
     generator = np.random.default_rng(trainer.seed_for("trusted"))
-    count = math.ceil(plan.trusted_share * len(roles)) if CLEAN_IMAGES in needs else 0
+    count = math.ceil(experiment.trusted_share * len(roles)) if CLEAN_IMAGES in needs else 0
     trusted = generator.permutation(np.flatnonzero(roles == poisoning.CLEAN))[:count]
     rate = float(np.mean(roles == poisoning.POISON)) if RATE in needs else math.nan
-    return Given(trainer, model, plan.recipe, np.sort(trusted), rate)
+    return Given(trainer, model, experiment.recipe, np.sort(trusted), rate)
 
 
-def _filter(given: Given, plan: Plan) -> Outcome:
-    if plan.name in SEEDERS:
-        return filter_poison(given.trainer, plan.defence)
-    score: Callable[[Given], np.ndarray] = plan.defence
+def _filter(given: Given, experiment: Experiment) -> Outcome:
+    if experiment.name in SEEDERS:
+        return filter_poison(given.trainer, experiment.defence)
+    score: Callable[[Given], np.ndarray] = experiment.defence
     inputs = {"model": given.model.key, "given": digest(given.trusted, given.rate)}
-    stage = given.trainer.workdir.stage(plan.name, inputs | dataclasses.asdict(plan.defence))
+    stage = given.trainer.workdir.stage(
+        experiment.name, inputs | dataclasses.asdict(experiment.defence)
+    )
     return Outcome.from_scores(
         stage.run(lambda: Saved({"scores": score(given)}, {})).arrays["scores"]
     )

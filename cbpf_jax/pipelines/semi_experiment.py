@@ -43,7 +43,7 @@ def default_config(
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class SemiExperiment:
     """A checked config. `alternative` is the defence, where that is not the audit."""
 
     setup: trial.Setup
@@ -53,7 +53,7 @@ class Plan:
     alternative: Unstable | Spread | Blur | None
 
     @classmethod
-    def parse(cls, config: ConfigDict) -> "Plan":
+    def parse(cls, config: ConfigDict) -> "SemiExperiment":
         require_choice("--config.defence", config.defence, ["audit", *_ALTERNATIVES])
         require_choice("--config.learner", config.learner, _LEARNERS)
         setup, name = trial.Setup.parse(config), config.defence
@@ -71,13 +71,16 @@ class Plan:
         )
 
 
+parse = SemiExperiment.parse
+
+
 def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[str, Any]:
     """Runs or resumes the experiment, and returns its summary. Result files cover the pool."""
-    plan = Plan.parse(config)
+    experiment = parse(config)
     with opened(config, directory, store) as start:
         clean = start.trainer
         known = balanced_sample(clean.data.labels, config.labels, clean.seed_for("labels"))
-        planted = plan.setup.plant(clean, start.test_split(), spared=known)
+        planted = experiment.setup.plant(clean, start.test_split(), spared=known)
         start.begin()
         unknown = np.setdiff1d(np.arange(len(clean.data)), known)
         labelled, shown = clean.on(clean.data.take(known)), planted.poisoned.take(unknown)
@@ -87,32 +90,36 @@ def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[
 
         def learn(name: str, pool: ImageSet, kept: np.ndarray) -> Classifier:
             watch = dynamics.watch(planted.test, planted.backdoors, roles[kept])
-            model = plan.semi.fit(labelled, name, pool.take(np.flatnonzero(kept)), watch)
+            model = experiment.semi.fit(labelled, name, pool.take(np.flatnonzero(kept)), watch)
             scores[name] = planted.score(model)
             return model
 
         if config.reference:
-            model = fit_supervised(clean, "reference", plan.supervised, plan.semi)
+            model = fit_supervised(clean, "reference", experiment.supervised, experiment.semi)
             scores["reference"] = dynamics.predictions_on_poison(model, shown, roles)
         if config.labelled_only:
-            scores["labelled_only"] = planted.score(plan.semi.fit(labelled, "labelled_only", None))
-        if plan.setup.reaches("undefended") and config.learner == "supervised":
+            scores["labelled_only"] = planted.score(
+                experiment.semi.fit(labelled, "labelled_only", None)
+            )
+        if experiment.setup.reaches("undefended") and config.learner == "supervised":
             trainer, watch = (
                 clean.on(planted.poisoned),
                 dynamics.watch(planted.test, planted.backdoors),
             )
-            model = fit_supervised(trainer, "undefended", plan.supervised, plan.semi, watch)
+            model = fit_supervised(
+                trainer, "undefended", experiment.supervised, experiment.semi, watch
+            )
             scores["undefended"] = planted.score(model)
-        elif plan.setup.reaches("undefended"):
+        elif experiment.setup.reaches("undefended"):
             undefended = learn("undefended", pool, np.ones(len(pool), bool))
-        if plan.setup.reaches("filter"):
+        if experiment.setup.reaches("filter"):
             seconds = clean.workdir.stopwatch()
-            pool, outcome, audited = _defend(labelled, pool, undefended, plan)
+            pool, outcome, audited = _defend(labelled, pool, undefended, experiment)
             scores["defence"] = {"name": config.defence, "needs": "", "seconds": seconds()}
             scores["filter"] = trial.score_filter(outcome, roles)
             if audited:
                 shown, scores["verdict"] = audited, outcome.verdict
-        if plan.setup.reaches("defended") and outcome.kept.any():
+        if experiment.setup.reaches("defended") and outcome.kept.any():
             learn("defended", pool, outcome.kept)
         else:
             clean.workdir.retire("defended")
@@ -120,15 +127,15 @@ def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[
 
 
 def _defend(
-    labelled: Trainer, pool: ImageSet, undefended: Classifier, plan: Plan
+    labelled: Trainer, pool: ImageSet, undefended: Classifier, experiment: SemiExperiment
 ) -> tuple[ImageSet, Outcome, ImageSet | None]:
     """The pool to train on, what is kept of it, and the audit's labelling if it is the defence."""
-    defence, all_kept = plan.alternative, Outcome.all_kept(len(pool))
+    defence, all_kept = experiment.alternative, Outcome.all_kept(len(pool))
     if isinstance(defence, Unstable):
         return pool, defence(undefended), None
     if isinstance(defence, Blur):
         return defence(pool), all_kept, None
-    audited, outcome = filter_pool(labelled, pool, plan.seeder)
+    audited, outcome = filter_pool(labelled, pool, experiment.seeder)
     if isinstance(defence, Spread):
         return defence(pool, outcome, labelled.seed_for("spread")), all_kept, None
     return pool, outcome, audited

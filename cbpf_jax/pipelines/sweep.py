@@ -16,6 +16,7 @@ from cbpf_jax.errors import InputError, require
 from cbpf_jax.pipelines import results, settings
 from cbpf_jax.report import tables
 from cbpf_jax.report.study import Run, Study
+from cbpf_jax.workdir.directory import refuse_url
 
 SIX_ATTACKS = ("badnets", "blend", "bpp", "wanet", "sig", "refool")
 EPSILONS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
@@ -55,7 +56,9 @@ def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[
         raise InputError(f"--config.sweep.only is not a regular expression: {error}") from None
     require(chosen, f"--config.sweep.only matches no run; their names are like {runs[0][0]}")
     for _, one in chosen:
-        pipeline.Plan.parse(one)
+        pipeline.parse(one)
+    for place in filter(None, (directory, store)):
+        refuse_url(place)
     refuse_inside(config.data.path, directory)
     _claim(directory)
     share, failures = chosen[sweep.task :: sweep.tasks], {}

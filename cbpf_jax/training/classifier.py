@@ -16,7 +16,7 @@ from cbpf_jax import parallel
 from cbpf_jax.errors import require
 from cbpf_jax.models import MODELS
 from cbpf_jax.models.layers import Outputs
-from cbpf_jax.training.feed import Feed, fetch
+from cbpf_jax.training.feed import Feed
 from cbpf_jax.training.supervised import stamp
 from cbpf_jax.workdir.stages import FINAL, Saved, read_checkpoint
 
@@ -51,7 +51,7 @@ class Classifier:
         facts = saved.facts
         return cls(
             MODELS[facts["model"]](len(facts["class_names"])),
-            parallel.replicate({name: saved.arrays[name] for name in ("params", "batch_stats")}),
+            parallel.replicate({k: part for k, part in saved.arrays.items() if k != "memory"}),
             tuple(facts["class_names"]),
             tuple(facts["image_shape"]),
             facts["stamps"],
@@ -104,8 +104,10 @@ class Classifier:
 
         def launch(start: int) -> Any:
             # The last batch is padded by repetition, so one compiled shape serves any count.
-            request = feed.request(parallel.split(np.resize(rows[start : start + size], size)))
-            return forward((self.variables, feed.resident, edit, np.uint32(start)), request)
+            images = feed.take(parallel.split(np.resize(rows[start : start + size], size)))
+            if edit is not None:
+                images = _compile_edit()((edit, np.uint32(start)), images)
+            return forward(self.variables, images)
 
         ahead = launch(0)[which]
         outputs = np.empty((len(rows), ahead.shape[-1]), ahead.dtype)
@@ -133,12 +135,19 @@ def load_model(workdir: str | Path, stage: str = "defended") -> Classifier:
 
 
 @functools.cache
+def _compile_edit() -> Callable[..., Any]:
+    """Apart from the network, which would otherwise be compiled again for each kind of edit."""
+
+    def edited(shared: Any, images: jax.Array) -> jax.Array:
+        edit, start = shared
+        return edit(images, jax.random.key(start + jax.lax.axis_index(parallel.AXIS)))
+
+    return parallel.map_split(edited)
+
+
+@functools.cache
 def _compile_forward(model: nn.Module, stamps: bool) -> Callable[..., Any]:
-    def forward(shared: Any, request: jax.Array) -> tuple[jax.Array, ...]:
-        variables, resident, edit, start = shared
-        images = fetch(resident, request)
-        if edit is not None:
-            images = edit(images, jax.random.key(start + jax.lax.axis_index(parallel.AXIS)))
+    def forward(variables: Any, images: jax.Array) -> tuple[jax.Array, ...]:
         if stamps:
             images = stamp(images, jnp.array(True))
         outputs, sown = model.apply(variables, images, train=False, mutable="intermediates")

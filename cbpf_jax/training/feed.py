@@ -1,24 +1,33 @@
 """Gets `uint8` images to the devices, whether or not the set fits there."""
 
-import jax
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from cbpf_jax import parallel
 
 
 class Feed:
-    """A set that fits stays on the devices and a batch is its row numbers. Any other streams."""
+    """A set that fits on an accelerator stays there. Any other streams from the host."""
 
     def __init__(self, images: np.ndarray) -> None:
         self.images = images
         fits = parallel.fits_on_device(images.nbytes)
-        self.resident = parallel.replicate(np.asarray(images)) if fits else None
+        self._resident = parallel.replicate(np.asarray(images)) if fits else None
 
-    def request(self, rows: np.ndarray) -> np.ndarray:
-        """What the host sends so that `fetch` yields these rows."""
-        return self.images[rows] if self.resident is None else rows.astype(np.int32)
+    def take(self, rows: np.ndarray) -> Any:
+        """The images at `rows`, which come from `parallel.split`, for a mapped function.
+
+        They are gathered apart from any network, so that no network is compiled for one set's
+        length.
+        """
+        if self._resident is None:
+            return self.images[rows]
+        return _compile_gather()(self._resident, rows.astype(np.int32))
 
 
-def fetch(resident: jax.Array | None, request: jax.Array) -> jax.Array:
-    """The device's half of `Feed.request`."""
-    return request if resident is None else resident[request]
+@functools.cache
+def _compile_gather() -> Callable[[Any, Any], Any]:
+    return parallel.map_split(lambda images, rows: images[rows])

@@ -11,7 +11,8 @@ import numpy as np
 from cbpf_jax import parallel, progress
 from cbpf_jax.errors import require
 from cbpf_jax.training.feed import Feed
-from cbpf_jax.training.step import Plan, Shared, State
+from cbpf_jax.training.state import State
+from cbpf_jax.training.step import Shared, Steps
 from cbpf_jax.workdir.interruption import deferred_signals
 from cbpf_jax.workdir.scalars import ScalarLog
 from cbpf_jax.workdir.stages import Saved, Stage
@@ -60,7 +61,8 @@ def fit(
     history: dict[str, list[float]] = collections.defaultdict(list)
     watched: dict[str, list[float]] = collections.defaultdict(list)
     if snapshot := stage.newest_snapshot():
-        state, step = State(**snapshot.arrays["state"]), snapshot.facts["step"]
+        state = jax.tree.unflatten(jax.tree.structure(state), snapshot.arrays["state"])
+        step = snapshot.facts["step"]
         history.update({name: row.tolist() for name, row in snapshot.arrays["history"].items()})
         watched.update(snapshot.facts.get("watched", {}))
         progress.say(f"{stage.name}: resuming at step {step} of {total}")
@@ -82,8 +84,9 @@ def fit(
 
     def save() -> None:
         settle(0)
-        parts = {k: v for k, v in jax.device_get(state)._asdict().items() if v is not None}
-        arrays = {"state": parts, "history": {k: np.array(v) for k, v in history.items()}}
+        # As a flat list, since a checkpoint does not bring back the types of optax's states.
+        leaves = jax.tree.leaves(jax.device_get(state))
+        arrays = {"state": leaves, "history": {k: np.array(v) for k, v in history.items()}}
         stage.save_snapshot(step, Saved(arrays, {"step": step, "watched": watched}))
 
     last_saved, stride = time.monotonic(), parallel.steps_per_dispatch()
@@ -94,7 +97,7 @@ def fit(
         ScalarLog(stage.tensorboard, first_step=step) as scalars,
     ):
         for number, first in enumerate(range(step, total, stride), 1):
-            state, metrics = job.dispatch(state, shared, plan(job, first))
+            state, metrics = job.dispatch(state, shared, steps_from(job, first))
             step = min(first + stride, total)
             in_flight.append((step - first, metrics))
             settle(_DISPATCHES_IN_FLIGHT)
@@ -114,7 +117,7 @@ def fit(
     return jax.device_get(state), _curves(history) | ({"watched": dict(watched)} if watch else {})
 
 
-def plan(job: Job, first: int) -> Plan:
+def steps_from(job: Job, first: int) -> Steps:
     """The inputs of the dispatch that starts at step `first`, divided among the devices."""
     steps = first + np.arange(parallel.steps_per_dispatch(), dtype=np.int32)
     batch = jax.tree.map(lambda *columns: np.stack(columns), *map(job.draw, steps.tolist()))
@@ -122,8 +125,8 @@ def plan(job: Job, first: int) -> Plan:
         steps < len(job.learning_rates), job.learning_rates.take(steps, mode="clip"), 0
     )
     copies, batch = (len(parallel.devices()), 1), parallel.split(batch, axis=1)
-    batch = batch._replace(image=job.feed.request(batch.image))
-    return Plan(batch, np.tile(steps, copies), np.tile(rates, copies))
+    batch = batch._replace(image=job.feed.take(batch.image))
+    return Steps(batch, np.tile(steps, copies), np.tile(rates, copies))
 
 
 def _curves(history: dict[str, list[float]]) -> dict[str, Any]:

@@ -17,17 +17,18 @@ from cbpf_jax import parallel
 from cbpf_jax.augment.randaugment import Policy, strong, weak
 from cbpf_jax.data.image_set import ImageSet
 from cbpf_jax.errors import require, require_choice
+from cbpf_jax.training import optimisers
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.method import Method, Watch
 from cbpf_jax.training.network import Network
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.speed import announce_duration
-from cbpf_jax.training.step import Optimiser
 from cbpf_jax.training.supervised import CrossEntropy, Rows, cross_entropy
 from cbpf_jax.training.trainer import Trainer
 
 # The confidence threshold, and the temperature of the targets, where 0 gives hard ones.
 LOSSES = {"fixmatch": (0.95, 0.0), "uda": (0.8, 0.4)}
+_MOMENTUM = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +113,7 @@ class SemiSupervised:
       weight: lambda_u, of the unlabelled loss.
       per_confident: divide that loss by the number of confident images, and not by mu B.
       average: the decay of the moving average that is evaluated.
+      layout: as in `Recipe`.
     """
 
     model: str = "wrn28_2"
@@ -128,6 +130,7 @@ class SemiSupervised:
     per_confident: bool = False
     average: float = 0.999
     policy: Policy = dataclasses.field(default_factory=Policy)
+    layout: str = "whole"
 
     def __post_init__(self) -> None:
         require_choice("loss", self.loss, LOSSES)
@@ -150,16 +153,20 @@ class SemiSupervised:
         """The part that does not concern the schedule or augmentation."""
         rate, decay = self.learning_rate, self.weight_decay
         return Recipe(
-            self.model, batch_size=self.batch_size, learning_rate=rate, weight_decay=decay
+            self.model,
+            batch_size=self.batch_size,
+            learning_rate=rate,
+            weight_decay=decay,
+            layout=self.layout,
         )
 
     def method(self, unlabelled: np.ndarray) -> Method:
         """For these rows of a set. With none, the labelled images are trained on alone."""
         steps = np.arange(self.pretraining_steps + self.steps)
         rates = (self.learning_rate * np.cos(7 * np.pi * steps / 16 / self._horizon)).astype("f4")
-        optimiser = Optimiser(nesterov=True, decays_kernels_only=True, average=self.average)
+        optimiser = optimisers.sgd(_MOMENTUM, self.weight_decay, nesterov=True, kernels_only=True)
         if not len(unlabelled):
-            return Method(Augmented(None), optimiser, rates)
+            return Method(Augmented(None), optimiser, rates, average=self.average)
         threshold, temperature = LOSSES[self.loss]
         threshold = threshold if self.threshold is None else self.threshold
         memory = {
@@ -172,6 +179,7 @@ class SemiSupervised:
             companions=Rows(unlabelled, np.arange(len(unlabelled), dtype=np.int32)),
             per_example=self.ratio,
             memory=memory | {"confident": np.zeros(len(unlabelled), bool)},
+            average=self.average,
         )
 
     def fit(
@@ -220,5 +228,5 @@ def fit_supervised(
 ) -> Classifier:
     """Trains on every label, with the strong augmentation and the averaging of `like`."""
     objective = Augmented(like.policy) if recipe.augment else CrossEntropy(augment=False)
-    method = Method(objective, Optimiser(average=like.average), watch=watch)
+    method = Method(objective, watch=watch, average=like.average)
     return trainer.train(name, trainer.rows(), recipe, method=method)

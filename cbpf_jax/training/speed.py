@@ -22,7 +22,7 @@ def stepper(job: loop.Job, steps: int) -> Callable[[], None]:
     def take_steps() -> None:
         nonlocal state
         for _ in range(0, steps, parallel.steps_per_dispatch()):
-            state, _ = job.dispatch(state, shared, loop.plan(job, next(firsts)))
+            state, _ = job.dispatch(state, shared, loop.steps_from(job, next(firsts)))
         jax.block_until_ready(state)
 
     return take_steps

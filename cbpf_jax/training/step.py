@@ -8,148 +8,101 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
 from cbpf_jax import parallel
-from cbpf_jax.training.feed import fetch
 from cbpf_jax.training.network import Network
+from cbpf_jax.training.optimisers import Optimiser
+from cbpf_jax.training.state import State
 
 # A frozen dataclass. Maps (network, batch, a key per example) to mean metrics, "loss" among them.
 Objective = Callable[[Network, Any, jax.Array], dict[str, jax.Array]]
-_INITIAL_CONSTANTS = {"bias": 0, "scale": 1, "mean": 0, "var": 1}
 
 
 @dataclasses.dataclass(frozen=True)
-class Optimiser:
-    """How SGD departs from plain momentum with decay on every weight.
+class Update:
+    """All that is compiled into a step. The set, its length and the schedule are not.
 
     Attributes:
-      average: the decay of a moving average of the network, which is then the result; 0 for none.
+      average: the decay of the variables' moving average; 0 for none.
+      local_statistics: whether each device normalises its part of a batch by itself.
     """
 
-    nesterov: bool = False
-    decays_kernels_only: bool = False
+    model: nn.Module
+    objective: Objective
+    optimiser: Optimiser
     average: float = 0.0
-
-
-class State(NamedTuple):
-    """`average` holds averaged variables, and `memory` what the objective keeps between steps."""
-
-    params: Any
-    batch_stats: Any
-    momentum: Any
-    average: Any = None
-    memory: Any = None
-
-    @property
-    def variables(self) -> dict[str, Any]:
-        return {"params": self.params, "batch_stats": self.batch_stats}
+    local_statistics: bool = False
 
 
 class Shared(NamedTuple):
     """Inputs that are the same on every device and at every step."""
 
-    resident: jax.Array | None
     seed: int
-    momentum: float
-    weight_decay: float
     teacher: Any = None
 
 
-class Plan(NamedTuple):
+class Steps(NamedTuple):
     """The steps of one dispatch, along the leading axis. A learning rate of 0 marks padding."""
 
     batch: Any
-    step: Any
+    number: Any
     learning_rate: Any
 
 
-def initial_state(model: nn.Module, input_shape: tuple[int, ...], seed: int) -> State:
-    """Draws the weights on the host: compiling their random draws costs seconds per network."""
-    generator = np.random.default_rng(seed)
-
-    def initialise(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
-        if path[-1].key == "kernel":
-            bound = np.prod(leaf.shape[:-1]) ** -0.5
-            return generator.uniform(-bound, bound, leaf.shape).astype(np.float32)
-        return np.full(leaf.shape, _INITIAL_CONSTANTS[path[-1].key], np.float32)
-
-    variables = jax.tree.map_with_path(initialise, _variable_shapes(model, input_shape))
-    params = variables["params"]
-    return State(params, variables["batch_stats"], jax.tree.map(np.zeros_like, params))
-
-
 @functools.cache
-def _variable_shapes(model: nn.Module, input_shape: tuple[int, ...]) -> Any:
-    return jax.eval_shape(
-        lambda: model.init(jax.random.key(0), jnp.zeros((1, *input_shape)), train=False)
-    )
+def compile_dispatch(update: Update) -> Callable[..., Any]:
+    """Returns `(state, shared, steps) -> (state, metrics per step)`, mapped over the devices."""
 
-
-@functools.cache
-def compile_dispatch(
-    model: nn.Module, objective: Objective, optimiser: Optimiser
-) -> Callable[..., Any]:
-    """Returns `(state, shared, plan) -> (state, metrics per step)`, mapped over the devices."""
-
-    def dispatch(state: State, shared: Shared, plans: Plan) -> tuple[State, Any]:
-        step = functools.partial(_step, model, objective, optimiser, shared)
-        if len(plans.step) == 1:
-            state, metrics = step(state, jax.tree.map(lambda column: column[0], plans))
+    def dispatch(state: State, shared: Shared, steps: Steps) -> tuple[State, Any]:
+        take = functools.partial(_step, update, shared)
+        if len(steps.number) == 1:
+            state, metrics = take(state, jax.tree.map(lambda column: column[0], steps))
             return state, jax.tree.map(jnp.atleast_1d, metrics)
 
-        def step_unless_padding(old: State, plan: Plan) -> tuple[State, Any]:
-            new, metrics = step(old, plan)
-            choose = functools.partial(jnp.where, plan.learning_rate > 0)
+        def take_unless_padding(old: State, step: Steps) -> tuple[State, Any]:
+            new, metrics = take(old, step)
+            choose = functools.partial(jnp.where, step.learning_rate > 0)
             return jax.tree.map(choose, new, old), metrics
 
-        return jax.lax.scan(step_unless_padding, state, plans)
+        return jax.lax.scan(take_unless_padding, state, steps)
 
     return parallel.map_update(dispatch)
 
 
 def _step(
-    model: nn.Module,
-    objective: Objective,
-    optimiser: Optimiser,
-    shared: Shared,
-    state: State,
-    plan: Plan,
+    update: Update, shared: Shared, state: State, step: Steps
 ) -> tuple[State, dict[str, jax.Array]]:
-    batch = plan.batch._replace(image=fetch(shared.resident, plan.batch.image))
-    count = len(batch.image)
+    count = len(step.batch.image)
     positions = jax.lax.axis_index(parallel.AXIS) * count + jnp.arange(count)
-    step_key = jax.random.fold_in(jax.random.key(shared.seed), plan.step)
+    step_key = jax.random.fold_in(jax.random.key(shared.seed), step.number)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(step_key, positions)
 
     def loss(params: Any) -> tuple[jax.Array, Any]:
-        network = Network(model, state.variables | {"params": params}, state.memory, shared.teacher)
-        metrics = objective(network, batch, keys)
-        return metrics["loss"], (network.variables["batch_stats"], network.memory, metrics)
+        variables = state.variables | {"params": params}
+        network = Network(update.model, variables, state.memory, shared.teacher, keys[0])
+        with parallel.local_statistics(update.local_statistics):
+            metrics = update.objective(network, step.batch, keys)
+        kept = {name: part for name, part in network.variables.items() if name != "params"}
+        return metrics["loss"], (kept, network.memory, metrics)
 
-    gradients, (batch_stats, memory, metrics) = jax.grad(loss, has_aux=True)(state.params)
+    gradients, (kept, memory, metrics) = jax.grad(loss, has_aux=True)(state.variables["params"])
     gradients, metrics = jax.lax.pmean((gradients, metrics), parallel.AXIS)
-    state = state._replace(batch_stats=batch_stats, memory=memory)
-    return _descend(optimiser, shared, state, plan, gradients), metrics
+    if update.local_statistics:
+        kept = jax.lax.pmean(kept, parallel.AXIS)
+    state = state._replace(variables=state.variables | kept, memory=memory)
+    return descend(update, state, step, gradients), metrics
 
 
-def _descend(
-    optimiser: Optimiser, shared: Shared, state: State, plan: Plan, gradients: Any
-) -> State:
-    def decayed(gradient: jax.Array, weight: jax.Array) -> jax.Array:
-        spared = optimiser.decays_kernels_only and weight.ndim == 1
-        return gradient if spared else gradient + shared.weight_decay * weight
-
-    gradients = jax.tree.map(decayed, gradients, state.params)
-    direction = momentum = optax.tree.add_scale(gradients, shared.momentum, state.momentum)
-    if optimiser.nesterov:
-        direction = optax.tree.add_scale(gradients, shared.momentum, momentum)
-    params = optax.tree.add_scale(state.params, -plan.learning_rate, direction)
-    state = state._replace(params=params, momentum=momentum)
-    if not optimiser.average:
+def descend(update: Update, state: State, step: Steps, gradients: Any) -> State:
+    """Moves the parameters, and their average if there is one."""
+    params = state.variables["params"]
+    changes, optimiser = update.optimiser.transformation.update(gradients, state.optimiser, params)
+    params = optax.tree.add_scale(params, step.learning_rate, changes)
+    state = state._replace(variables=state.variables | {"params": params}, optimiser=optimiser)
+    if not update.average:
         return state
     # Warmed up, so that a short run does not end near its random start.
-    decay = jnp.minimum(optimiser.average, (1 + plan.step) / (10 + plan.step))
+    decay = jnp.minimum(update.average, (1 + step.number) / (10 + step.number))
     average = optax.incremental_update(state.variables, state.average, 1 - decay)
     return state._replace(average=average)

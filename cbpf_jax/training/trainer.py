@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,7 +16,9 @@ from cbpf_jax.training import loop, step
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.feed import Feed
 from cbpf_jax.training.method import Method
+from cbpf_jax.training.optimisers import Optimiser
 from cbpf_jax.training.recipe import Recipe
+from cbpf_jax.training.state import State, initial_variables
 from cbpf_jax.training.supervised import Accompanied, CrossEntropy, Rows, ShuffledEpochs
 from cbpf_jax.workdir.directory import Workdir
 from cbpf_jax.workdir.stages import Saved, digest
@@ -60,6 +63,8 @@ class Trainer:
         method: Method | None = None,
     ) -> Classifier:
         """Trains a network as the stage `name`, or loads it if that is done."""
+        # Hosts with different processors may have ranked images differently.
+        rows = parallel.from_leader(rows)
         require(len(rows.image), f"{name}: no images are left to train on")
         class_names = [*self.data.class_names, *extra_classes]
         settings = {
@@ -70,6 +75,8 @@ class Trainer:
             **dataclasses.asdict(recipe),
             **(method.settings() if method else {}),
         }
+        if recipe.layout == "local":
+            settings["devices"] = parallel.device_count()
         stage = self.workdir.stage(name, settings)
         facts = {
             "model": recipe.model,
@@ -79,7 +86,7 @@ class Trainer:
             "key": digest(name, stage.key),
         }
 
-        def result(state: step.State, **more: Any) -> Saved:
+        def result(state: State, **more: Any) -> Saved:
             noted = {"memory": state.memory} if state.memory else {}
             return Saved((state.average or state.variables) | noted, facts | more)
 
@@ -105,30 +112,36 @@ class Trainer:
         self, name: str, rows: Rows, recipe: Recipe, num_outputs: int, method: Method | None
     ) -> loop.Job:
         """What `train` hands to the loop."""
-        require(
-            recipe.batch_size % parallel.device_count() == 0,
-            f"batch_size must be a multiple of the {parallel.device_count()} devices",
-        )
         method = method or Method(CrossEntropy(recipe.augment))
         model, seed = MODELS[recipe.model](num_outputs), self.seed_for(name)
         height, width, channels = self.data.images.shape[1:]
-        state = step.initial_state(
-            model, (height, width, channels + (rows.stamped is not None)), seed
-        )
         if method.start:
-            state = state._replace(**jax.device_get(method.start.variables))
-        average = jax.tree.map(np.copy, state.variables) if method.optimiser.average else None
-        draw: Any = ShuffledEpochs(rows, recipe.batch_size, seed)
+            variables = jax.device_get(method.start.variables)
+        else:
+            shape = (height, width, channels + (rows.stamped is not None))
+            variables = initial_variables(model, shape, seed)
+        optimiser = method.optimiser or recipe.build_optimiser()
+        average = jax.tree.map(np.copy, variables) if method.average else None
+        start = _compile_start(optimiser)(variables["params"])
+        draw: Any = ShuffledEpochs(rows, recipe.images_per_step(), seed)
         if method.companions:
-            count = recipe.batch_size * method.per_example
+            count = recipe.images_per_step() * method.per_example
             draw = Accompanied(draw, ShuffledEpochs(method.companions, count, seed + 1))
-        teacher = method.teacher and method.teacher.variables
+        local = recipe.layout == "local" and parallel.device_count() > 1
         rates = method.learning_rates
         return loop.Job(
-            step.compile_dispatch(model, method.objective, method.optimiser),
-            state._replace(average=average, memory=method.memory),
-            step.Shared(self.feed.resident, seed, recipe.momentum, recipe.weight_decay, teacher),
+            step.compile_dispatch(
+                step.Update(model, method.objective, optimiser, method.average, local)
+            ),
+            State(variables, jax.device_get(start), average, method.memory),
+            step.Shared(seed, method.teacher and method.teacher.variables),
             self.feed,
             draw,
             recipe.learning_rates(len(rows.image)) if rates is None else rates,
         )
+
+
+@functools.cache
+def _compile_start(optimiser: Optimiser) -> Callable[[Any], Any]:
+    """One program, where eager zeros would compile one for each parameter's shape."""
+    return jax.jit(optimiser.transformation.init)

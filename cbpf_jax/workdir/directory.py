@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -31,6 +32,8 @@ class Workdir:
     """
 
     def __init__(self, path: str | Path, store: Path | None = None) -> None:
+        for place in filter(None, (path, store)):
+            refuse_url(place)
         self.path = Path(path).expanduser().absolute()
         self._store = store and store.expanduser().absolute()
         self.cache = (self._store or self.path) / "cache"
@@ -72,8 +75,14 @@ class Workdir:
             progress.say(f"{change}; what this outdates moves to {self._superseded}")
         atomic.write_text(self.path / SETTINGS, json.dumps(settings, indent=1))
 
-    def stage(self, name: str, settings: Mapping[str, Any]) -> Stage:
-        """Opens a stage. `settings` must cover everything that its result depends on."""
+    def stage(self, name: str, settings: Mapping[str, Any], *, version: int = 1) -> Stage:
+        """Opens a stage.
+
+        Args:
+          settings: everything that its result depends on, but for the code.
+          version: of that code. Raise it with any change to what the stage computes or stores.
+        """
+        settings = {**settings, "stage_version": version}
         path = self.path / "stages" / name
         self._make_way(path, settings)
         self._stages[name] = Stage(path, settings)
@@ -120,8 +129,21 @@ class Workdir:
 
         return seconds
 
+    def backend_per_stage(self) -> dict[str, str]:
+        """Where each stage was computed, which for a loaded one may not be here."""
+        return {name: stage.backend for name, stage in self._stages.items()}
+
     def seconds_per_stage(self) -> dict[str, float]:
         return {name: round(stage.seconds, 2) for name, stage in self._stages.items()}
+
+
+def refuse_url(place: str | Path) -> None:
+    """A bucket's address would be taken for a local folder with a name such as `gs:`."""
+    require(
+        not re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+:/", str(place)),
+        f"{place} looks like a bucket or URL. Results need a file system with locks and renames: "
+        "use a local or shared disk, and copy them to the bucket afterwards",
+    )
 
 
 def _change(recorded: Path, settings: Mapping[str, Any]) -> str:

@@ -45,12 +45,14 @@ class Stage:
     Attributes:
       seconds: the time that went into it, in any run.
       saved_seconds: the part of that which this run did not have to wait for.
+      backend: where it was finished.
     """
 
     def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
         self.path, self.name, self.key = path, path.name, digest(settings)
         self.tensorboard = path / "tensorboard"
         self.seconds = self.saved_seconds = 0.0
+        self.backend = parallel.describe_backend()
         self._settings, self._earlier_seconds, self._started = settings, 0.0, 0.0
 
     def run(self, compute: Callable[[], Saved]) -> Saved:
@@ -63,7 +65,7 @@ class Stage:
     def _result(self, compute: Callable[[], Saved]) -> Saved:
         with contextlib.ExitStack() as held:
             self._claim(held)
-            if not (self.path / FINAL).exists():
+            if not self._has(FINAL):
                 self._started = time.monotonic()
                 result = compute()
                 self._save(FINAL, result)
@@ -73,11 +75,17 @@ class Stage:
             return self._load(self.path / FINAL)
 
     def save_snapshot(self, step: int, snapshot: Saved) -> None:
-        self._save(f"step-{step:09d}", snapshot)
+        self._save(_snapshot(step), snapshot)
 
     def newest_snapshot(self) -> Saved | None:
-        newest = max(self.path.glob("step-*"), default=None)
-        return self._load(newest) if newest else None
+        found = self.path.glob("step-*") if parallel.is_leader() else ()
+        steps = [int(path.name.removeprefix("step-")) for path in found]
+        newest = parallel.highest(max(steps, default=-1))
+        return self._load(self.path / _snapshot(newest)) if newest >= 0 else None
+
+    def _has(self, name: str) -> bool:
+        # Only the leader looks. On NFS a follower's miss is cached, and hides what comes later.
+        return bool(parallel.highest(parallel.is_leader() and (self.path / name).exists()))
 
     @parallel.by_leader
     def _claim(self, held: contextlib.ExitStack) -> None:
@@ -89,13 +97,15 @@ class Stage:
     def _load(self, path: Path) -> Saved:
         saved = read_checkpoint(path)
         self.seconds = self._earlier_seconds = saved.facts.pop("seconds")
+        self.backend = saved.facts.pop("backend")
         return saved
 
     def _save(self, name: str, saved: Saved) -> None:
-        if (self.path / name).exists():
+        if self._has(name):
             return
         # Only a rename gives a checkpoint its name, so a kill never leaves half of one.
-        scratch = self.path / "partial"
+        # Each has its own scratch folder, which no follower can remember from before.
+        scratch = self.path / f"partial-{name}"
         _empty(scratch)
         try:
             ocp.save_checkpointables(scratch / name, {"arrays": saved.arrays})
@@ -105,15 +115,21 @@ class Stage:
                 raise
             raise OSError(str(error).split(" [source")[0]) from error
         self.seconds = self._earlier_seconds + time.monotonic() - self._started
-        self._publish(scratch, name, {**saved.facts, "seconds": self.seconds})
+        self.backend = parallel.describe_backend()
+        own = {"seconds": self.seconds, "backend": self.backend}
+        self._publish(scratch, name, saved.facts | own)
 
     @parallel.by_leader
     def _publish(self, scratch: Path, name: str, facts: dict[str, Any]) -> None:
         older = list(self.path.glob("step-*"))
         atomic.write_text(scratch / name / "facts.json", json.dumps(facts))
         (scratch / name).rename(self.path / name)
-        for obsolete in [scratch, *older]:
+        for obsolete in [*self.path.glob("partial*"), *older]:
             shutil.rmtree(obsolete)
+
+
+def _snapshot(step: int) -> str:
+    return f"step-{step:09d}"
 
 
 @parallel.by_leader

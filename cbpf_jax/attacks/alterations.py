@@ -11,7 +11,7 @@ from cbpf_jax.training.adversarial import perturb
 from cbpf_jax.training.classifier import Classifier
 
 # A frozen dataclass. Maps the clean set and some of its rows to new `uint8` images.
-Craft = Callable[[ImageSet, np.ndarray, np.random.Generator], np.ndarray]
+Alteration = Callable[[ImageSet, np.ndarray, np.random.Generator], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
