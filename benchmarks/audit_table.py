@@ -19,7 +19,7 @@ from audit_cases import CASES
 
 from cbpf_jax import atomic, parallel, runtime
 from cbpf_jax.attacks import catalogue, poisoning, scoring
-from cbpf_jax.auditing.verified import VerifiedSeeder
+from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.data import DataOptions, load
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
 from cbpf_jax.pipelines import experiment, trial
@@ -35,7 +35,7 @@ def run_case(case, path, workdir):
     clean = load(path, cache_dir=workdir.cache / case.source)
     if not case.attacks:
         trainer = Trainer(case.changed(clean, True), workdir, case.seed)
-        outcome = filter_poison(trainer, VerifiedSeeder())
+        outcome = filter_poison(trainer, AuditSettings())
         return outcome, {"filter": scoring.score_filter(outcome.flagged, np.zeros(len(clean)))}
     split = DataOptions(split="test")
     test = load(path, cache_dir=workdir.cache / case.source, options=split, like=clean)
@@ -53,7 +53,7 @@ def run_case(case, path, workdir):
         )
     trainer = Trainer(data, workdir, case.seed)
     planted = trial.Trial(clean, data, roles, backdoors, test)
-    plan = experiment.Experiment(trial.Setup(case.attacks[0]), recipe, "verified", VerifiedSeeder())
+    plan = experiment.Experiment(trial.Setup(case.attacks[0]), recipe, "verified", AuditSettings())
     outcome, scores = experiment.measure(trainer, planted, plan)
     trainer = Trainer(clean, workdir, 0)
     model = trainer.train("clean_data", trainer.rows(), recipe)

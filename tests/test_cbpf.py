@@ -47,7 +47,7 @@ class StagesTest(parameterized.TestCase):
         (["found", "found"], "backdoor_found", "pukkku"),
     )
     def test_nothing_is_kept_unless_a_round_passes_it(self, answers, verdict, statuses):
-        found = Seeds(ALL[:1], ALL[2:3], ALL[:2], Recipe())
+        found = Seeds(ALL[:1], ALL[2:3], ALL[:2], Recipe(), groups=("group",))
         answers = [found if answer == "found" else answer for answer in answers]
         seeder = mock.Mock(rounds=2, smallest_class=2, side_effect=answers)
         trainer = mock.Mock(**{"data.labels": np.array([0, 0, 1, 1, 1, 2])})

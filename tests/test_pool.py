@@ -11,8 +11,7 @@ from test_cli import run
 
 import cbpf_jax
 from cbpf_jax.auditing.pool import class_shares
-from cbpf_jax.defenses.cbpf.seeds import Group, Seeds
-from cbpf_jax.defenses.outcome import Outcome
+from cbpf_jax.defenses.outcome import Group, Outcome
 from cbpf_jax.defenses.unlabelled import Blur, Spread
 
 LABELLED = toy_sets.textures(200, seed=1)
@@ -60,7 +59,7 @@ class PartsTest(parameterized.TestCase):
     def test_spread_puts_the_estimated_trigger_on_its_share(self):
         pool, audit = toy_sets.image_set(*LABELLED), Outcome.from_scores(np.zeros(200))
         white = np.zeros((12, 12, 1)), np.full((12, 12, 1), 255.0)
-        audit.seeds.append(Seeds(None, None, None, None, groups=(Group(0, {}, white),)))
+        audit.groups.append(Group(0, {}, white))
         spread = Spread(0.25)(pool, audit, seed=0).images
         painted = (spread == 255).all(axis=(1, 2, 3))
         self.assertEqual(painted.sum(), 50)

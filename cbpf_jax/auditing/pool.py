@@ -17,8 +17,8 @@ from cbpf_jax import progress
 from cbpf_jax.attacks.triggers import Overlay
 from cbpf_jax.auditing import proposal, verdict
 from cbpf_jax.auditing.pattern import Pattern
+from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.auditing.statistics import splitting
-from cbpf_jax.auditing.verified import VerifiedSeeder
 from cbpf_jax.auditing.views import Whitened, describe
 from cbpf_jax.data.image_set import ImageSet
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
@@ -40,7 +40,7 @@ _MOST_ASKED, _ROWS_AT_ONCE = 1024, 30_000
 
 
 def filter_pool(
-    trainer: Trainer, pool: ImageSet, seeder: VerifiedSeeder
+    trainer: Trainer, pool: ImageSet, seeder: AuditSettings
 ) -> tuple[ImageSet, Outcome]:
     """Returns the pool under model-made labels, and what became of each of its images.
 
@@ -69,7 +69,7 @@ def filter_pool(
     return labelled, filter_poison(trainer.on(labelled), _ModelLabelled(**vars(seeder)))
 
 
-class _ModelLabelled(VerifiedSeeder):
+class _ModelLabelled(AuditSettings):
     labels_are_given = False
 
 

@@ -51,14 +51,18 @@ class _Block(nn.Module):
     def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         count, length, width = x.shape
         mixed = _Linear(3 * width, self.dtype, name="qkv")(_standardise(x)).astype(self.dtype)
-        query, key, value = mixed.reshape(count, length, 3, -1, _HEAD_WIDTH).transpose(2, 0, 3, 1, 4)
+        query, key, value = mixed.reshape(count, length, 3, -1, _HEAD_WIDTH).transpose(
+            2, 0, 3, 1, 4
+        )
         logits = jnp.matmul(query, key.swapaxes(2, 3), preferred_element_type=jnp.float32)
         weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
         heads = jnp.matmul(weights.astype(self.dtype), value, preferred_element_type=jnp.float32)
         heads /= weights.sum(axis=-1, keepdims=True)
         x += _Linear(width, self.dtype, name="merge")(heads.swapaxes(1, 2).reshape(x.shape))
         hidden = _Linear(4 * width, self.dtype, name="widen")(_standardise(x))
-        x += _Linear(width, self.dtype, name="narrow")(hidden * (0.5 + 0.5 * jax.lax.erf(hidden * 0.5**0.5)))
+        x += _Linear(width, self.dtype, name="narrow")(
+            hidden * (0.5 + 0.5 * jax.lax.erf(hidden * 0.5**0.5))
+        )
         return x, x[:, 1:]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from cbpf_jax.auditing.pool import filter_pool
-from cbpf_jax.auditing.verified import VerifiedSeeder
+from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.data import ImageSet
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
 from cbpf_jax.defenses.outcome import Outcome
@@ -24,7 +24,7 @@ EXIT_CODES = {"no_evidence": 0, "backdoor_found": 3, "inconclusive": 4}
 
 def default_config() -> ConfigDict:
     config = settings.base_config("audit", data_path="")
-    config.verified = settings.section(VerifiedSeeder())
+    config.verified = settings.section(AuditSettings())
     config.retrain = False
     config.train = settings.section(Recipe(epochs=20.0, augment=True))
     return config
@@ -39,7 +39,7 @@ def examine(
     config: ConfigDict, directory: Path, store: Path | None = None, **in_memory: Any
 ) -> tuple[dict[str, Any], ImageSet, Outcome]:
     """`run` for any data that `opened` takes. With a pool, that is the set examined."""
-    seeder = settings.parse(VerifiedSeeder, config, "verified")
+    seeder = settings.parse(AuditSettings, config, "verified")
     recipe = settings.parse(Recipe, config, "train")
     with opened(config, directory, store, **in_memory) as start:
         require(

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from cbpf_jax.attacks import poisoning
 from cbpf_jax.attacks.backdoor import AttackOptions
-from cbpf_jax.auditing.verified import VerifiedSeeder
+from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.defenses.baselines import FILTERS, REPAIRS
 from cbpf_jax.defenses.baselines.given import CLEAN_IMAGES, RATE, Given
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
@@ -27,7 +27,7 @@ from cbpf_jax.training.speed import announce_duration
 from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.stages import Saved, digest
 
-SEEDERS: dict[str, type[Any]] = {"gap": GapSeeder, "verified": VerifiedSeeder}
+SEEDERS: dict[str, type[Any]] = {"gap": GapSeeder, "verified": AuditSettings}
 describe = trial.describe
 
 
@@ -35,7 +35,7 @@ def default_config(data_path: str, train: Recipe, gap: GapSeeder) -> ConfigDict:
     """BadNets against the published seeder. `train` is for the undefended and defended models."""
     config = trial.base_config("experiment", data_path, AttackOptions(), Surrogate())
     config.update({"defence": "cbpf", "seeder": "gap", "trusted_share": 0.05})
-    sections = {"train": train, "gap": gap, "verified": VerifiedSeeder()}
+    sections = {"train": train, "gap": gap, "verified": AuditSettings()}
     sections |= {name: baseline() for name, baseline in (FILTERS | REPAIRS).items()}
     config.update({name: settings.section(options) for name, options in sections.items()})
     return config

@@ -58,7 +58,7 @@ def _write_files(
     data, workdir, status = trainer.data, trainer.workdir, statuses(outcome)
     _protect_edits(workdir)
     numbers = outcome.group_numbers
-    cause = "sorted as poison by the composite model" if outcome.seeds else "scored above the cut"
+    cause = "carries the trigger of its group" if outcome.groups else "scored above the cut"
     reasons = np.where(outcome.flagged, cause, outcome.doubts)
     counts = write_samples(
         workdir.path,

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from cbpf_jax.attacks import dynamics
 from cbpf_jax.attacks.backdoor import AttackOptions
 from cbpf_jax.auditing.pool import filter_pool
-from cbpf_jax.auditing.verified import VerifiedSeeder
+from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.data import NO_LABEL, ImageSet
 from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.defenses.unlabelled import Blur, Spread, Unstable
@@ -36,7 +36,7 @@ def default_config(
     config = trial.base_config("semi_experiment", "tfds:cifar10", attack, surrogate)
     config.update({"labels": labels, "learner": "semi", "defence": "audit"})
     config.update({"labelled_only": False, "reference": False})
-    sections = {"semi": semi, "supervised": supervised, "verified": VerifiedSeeder()}
+    sections = {"semi": semi, "supervised": supervised, "verified": AuditSettings()}
     sections |= {name: defence() for name, defence in _ALTERNATIVES.items()}
     config.update({name: settings.section(options) for name, options in sections.items()})
     return config
@@ -49,7 +49,7 @@ class SemiExperiment:
     setup: trial.Setup
     semi: SemiSupervised
     supervised: Recipe
-    seeder: VerifiedSeeder
+    seeder: AuditSettings
     alternative: Unstable | Spread | Blur | None
 
     @classmethod
@@ -66,7 +66,7 @@ class SemiExperiment:
             setup,
             settings.parse(SemiSupervised, config, "semi"),
             settings.parse(Recipe, config, "supervised"),
-            settings.parse(VerifiedSeeder, config, "verified"),
+            settings.parse(AuditSettings, config, "verified"),
             settings.parse(_ALTERNATIVES[name], config, name) if name in _ALTERNATIVES else None,
         )
 

@@ -80,8 +80,7 @@ def unfiltered(count: int) -> Outcome:
 
 
 def score_filter(outcome: Outcome, roles: np.ndarray) -> dict[str, Any]:
-    seed = np.unique(outcome.seeds[0].poison) if outcome.seeds else np.empty(0, int)
-    purity = scoring.percent(roles[seed] == poisoning.POISON)
+    purity = scoring.percent(roles[outcome.poison_seed] == poisoning.POISON)
     details = {"seed_purity": purity, "unjudged": int(outcome.unjudged.sum())}
     return scoring.score_filter(outcome.flagged, roles) | details
 

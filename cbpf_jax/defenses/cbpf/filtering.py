@@ -23,10 +23,16 @@ def filter_poison(trainer: Trainer, seeder: Seeder) -> Outcome:
             return outcome
         if seeds is None:
             return outcome
-        outcome.seeds.append(seeds)
+        if number == 1:
+            outcome.poison_seed = np.unique(seeds.poison)
+        outcome.nearest_group = outcome.nearest_group + np.zeros(len(labels), int)
+        outcome.nearest_group[seeds.suspects] = (
+            len(outcome.groups) + seeds.nearest_group if seeds.groups else -1
+        )
+        outcome.groups += seeds.groups
         log_odds = composite.poison_log_odds(trainer, kept, seeds, f"{prefix}composite")
         outcome.log_odds[seeds.suspects] = log_odds
     if seeder.rounds > 1:
         outcome.caveat = f"poison was still being found after {seeder.rounds} rounds"
-        outcome.doubts[outcome.seeds[-1].suspects] = outcome.caveat
+        outcome.doubts[seeds.suspects] = outcome.caveat
     return outcome

@@ -1,26 +1,13 @@
 """What a seeder hands to the composite stage."""
 
 import dataclasses
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from cbpf_jax.defenses.outcome import Group
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer
-
-
-@dataclasses.dataclass(frozen=True)
-class Group:
-    """Images of one class that were shown to carry a backdoor.
-
-    Attributes:
-      evidence: the measurements that confirmed them, with a sentence under "summary".
-      trigger: the estimated trigger as `scale * x + shift`, where it has that form.
-    """
-
-    target: int
-    evidence: dict[str, Any]
-    trigger: tuple[np.ndarray, np.ndarray] | None
 
 
 @dataclasses.dataclass(frozen=True)

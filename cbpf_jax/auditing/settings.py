@@ -25,7 +25,7 @@ _DISPUTED_LOG_ODDS = -2
 
 
 @dataclasses.dataclass(frozen=True)
-class VerifiedSeeder:
+class AuditSettings:
     """Seeds only with groups that are shown to act as a backdoor, so it can find nothing.
 
     Attributes:
@@ -37,6 +37,7 @@ class VerifiedSeeder:
     epochs: float = 4.0
     min_steps: int = 1200
     rounds: int = 4
+    backbone: str = "facebook/dinov2-small"
     smallest_class: ClassVar[int] = 40
     # A model's mistakes are predictable, so labels that one made give the probe nothing to go on.
     labels_are_given: ClassVar[bool] = True
