@@ -2,8 +2,9 @@
 
     python benchmarks/throughput.py --output runs/bench [--cifar10 PATH]
 
-Each contender runs in its own process, with the same allocator settings. Given CIFAR-10, it also
-times a whole audit from cold, and trains to compare the two convolutions' accuracy.
+Each contender runs in its own process, with the same allocator settings. They take turns for
+several rounds, and a speed-up is the median of the rounds', with their range. Given CIFAR-10, it
+also times a whole audit from cold, and trains to compare the two convolutions' accuracy.
 """
 
 import argparse
@@ -26,6 +27,10 @@ ALLOCATOR = {
     "GLIBC_TUNABLES": "glibc.malloc.mxfast=0",
 }
 IMAGES = 50_000
+WITHIN_OURS = {
+    "streamed_vs_resident": ("small_streamed", "small_resident"),
+    "fixmatch_augmentation_vs_step": ("fixmatch_augmentation", "fixmatch_train"),
+}
 
 
 def measure(options):
@@ -39,6 +44,8 @@ def measure(options):
         import jax_works as side
     result = {"works": {}}
     for name, work, count in side.works(images, labels, options.only):
+        if options.works and name not in options.works:
+            continue
         seconds = []
         for _ in range(2 + options.repeats):
             started = time.perf_counter()
@@ -63,19 +70,37 @@ def time_audit(path):
         return round(time.perf_counter() - started, 1)
 
 
-def ratios(summary):
+def ratios(contenders, audit_seconds):
+    """Those of one round."""
     rates = {
         contender: {name: work["images_per_second"] for name, work in result["works"].items()}
-        for contender, result in summary["contenders"].items()
+        for contender, result in contenders.items()
     }
     ours = rates.pop("ours")
     found = {f"{k}_vs_{name}": ours[k] / rate for name in rates for k, rate in rates[name].items()}
-    found["streamed_vs_resident"] = ours["small_streamed"] / ours["small_resident"]
-    found["fixmatch_augmentation_vs_step"] = ours["fixmatch_augmentation"] / ours["fixmatch_train"]
-    if "audit_seconds" in summary and "pytorch_fp32" in rates:
+    for name, (first, second) in WITHIN_OURS.items():
+        if first in ours and second in ours:
+            found[name] = ours[first] / ours[second]
+    if audit_seconds and "resnet18_train" in rates.get("pytorch_fp32", ()):
         epoch = IMAGES / rates["pytorch_fp32"]["resnet18_train"]
-        found["audit_vs_pytorch_fp32_epoch"] = epoch / summary["audit_seconds"]
-    return {name: round(ratio, 2) for name, ratio in found.items()}
+        found["audit_vs_pytorch_fp32_epoch"] = epoch / audit_seconds
+    return found
+
+
+def spread(values):
+    summaries = {"median": statistics.median, "least": min, "most": max}
+    return {name: round(summary(values), 2) for name, summary in summaries.items()}
+
+
+def one_round(options, with_accuracy):
+    contenders = {}
+    for name in ("ours", *options.against):
+        python = options.torch_python if name.startswith("pytorch") else sys.executable
+        command = [python, __file__, *sys.argv[1:], "--only", name]
+        command += [] if with_accuracy else ["--cifar10="]
+        printed = subprocess.check_output(command, env=os.environ | ALLOCATOR)
+        contenders[name] = json.loads(printed.splitlines()[-1])
+    return contenders
 
 
 def main():
@@ -85,20 +110,19 @@ def main():
     parser.add_argument("--torch_python", default=sys.executable, help="one that has PyTorch")
     parser.add_argument("--cifar10", help="a source with train and test splits")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--works", nargs="+", help="only these, such as resnet18_train")
     parser.add_argument("--only", choices=CONTENDERS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.only:
         print(json.dumps(measure(options)))
         return
-    summary = {"cores": os.cpu_count(), "contenders": {}}
-    for name in ("ours", *options.against):
-        python = options.torch_python if name.startswith("pytorch") else sys.executable
-        command = [python, __file__, *sys.argv[1:], "--only", name]
-        printed = subprocess.check_output(command, env=os.environ | ALLOCATOR)
-        summary["contenders"][name] = json.loads(printed.splitlines()[-1])
+    rounds = [one_round(options, with_accuracy=not number) for number in range(options.rounds)]
+    summary = {"cores": os.cpu_count(), "rounds": rounds}
     if options.cifar10:
         summary["audit_seconds"] = time_audit(options.cifar10)
-    summary["speedup"] = ratios(summary)
+    found = [ratios(each, summary.get("audit_seconds")) for each in rounds]
+    summary["speedup"] = {name: spread([each[name] for each in found]) for name in found[0]}
     options.output.mkdir(parents=True, exist_ok=True)
     (options.output / "summary.json").write_text(json.dumps(summary, indent=1))
     print(json.dumps(summary, indent=1))

@@ -7,6 +7,9 @@ batch, and get back the whole result.
 import contextlib
 import contextvars
 import functools
+import ipaddress
+import os
+import socket
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ParamSpec
@@ -16,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 
-from cbpf_jax.errors import InputError
+from cbpf_jax.errors import InputError, require
 
 AXIS = "devices"
 _SECONDS_TO_MISS_A_PROCESS = 30
@@ -26,6 +29,12 @@ P = ParamSpec("P")
 
 def join_hosts(coordinator: str | None, count: int | None, index: int | None) -> None:
     """Joins the other processes of a run. With no coordinator, Slurm or the TPU pod names them."""
+    if coordinator and index == 0:
+        _refuse_hidden_loopback(coordinator)
+    # Only the leader writes the cache. With one of its own it would skip a compilation, and leave
+    # the others waiting for its share of the autotuning. A folder that the user names is shared.
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        jax.config.update("jax_enable_compilation_cache", False)
     # That service would swallow SIGTERM, which must end a run here.
     jax.config.update("jax_enable_preemption_service", False)
     try:
@@ -39,6 +48,24 @@ def join_hosts(coordinator: str | None, count: int | None, index: int | None) ->
         )
     except ValueError as error:
         raise InputError(f"cannot join the other processes: {error} See cbpf --help.") from None
+
+
+def _refuse_hidden_loopback(coordinator: str) -> None:
+    """Debian gives a host's own name the address 127.0.1.1, where no other host would find it.
+
+    Listening on every interface is no remedy, since the coordinator has no authentication.
+    """
+    host = coordinator.rpartition(":")[0].strip("[]")
+    try:
+        found = [str(entry[4][0]) for entry in socket.getaddrinfo(host, None)]
+    except socket.gaierror as error:
+        raise InputError(f"--coordinator must be a known HOST:PORT ({error.strerror})") from None
+    require(
+        host in ("localhost", *found)
+        or not all(ipaddress.ip_address(address).is_loopback for address in found),
+        f"{host} means {found[0]} on this host, which no other can reach: give --coordinator "
+        "this host's IP address on the cluster's private network",
+    )
 
 
 def on_several_hosts() -> bool:
@@ -96,6 +123,10 @@ def by_leader(change: Callable[P, None]) -> Callable[P, None]:
 
 def on_accelerator() -> bool:
     return jax.default_backend() != "cpu"
+
+
+def gathers_are_slow() -> bool:
+    return jax.default_backend() == "tpu"
 
 
 def devices() -> list[Any]:

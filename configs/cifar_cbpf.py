@@ -3,8 +3,18 @@
     python launch.py --config=configs/cifar_cbpf.py          # ResNet-18, 100 epochs: use a GPU
     python launch.py --config=configs/cifar_cbpf.py:quick    # a small network: minutes on a CPU
 
-`:quick` differs in its network, its short triangular schedules, and in averaging the gap over
-three filter models of one epoch each. docs/results.md has its results.
+The paper gives the network's name, SGD at 0.1 with tenfold cuts after epochs 50 and 75, the
+attacks' rates and target, T_early 5, a_p 3% and a_c 1%. It takes each attack from its authors'
+code, so WaNet and BPP come with their covers.
+
+These choices are ours: the pre-activation form; 100 epochs, batches of 128, momentum 0.9, decay
+5e-4, crops and flips; one filter model, without augmentation; and the composite model's 10 epochs.
+
+`--config.undefended=false --config.last_stage=filter` runs the filter alone, which is 15 epochs.
+
+`:quick` differs in its network, its short triangular schedules, in averaging the gap over three
+filter models of one epoch each, in leaving out the covers, and in cutting STRIP, ABL, NAD and
+Confusion Training short. docs/results.md has its results.
 """
 
 from ml_collections import ConfigDict
@@ -28,6 +38,7 @@ def get_config(variant: str = "") -> ConfigDict:
             composite=Recipe(epochs=10.0, schedule="steps", **resnet),
         )
     config = experiment.default_config("tfds:cifar10", train, gap)
+    config.attack.with_covers = variant != "quick"
     if variant == "quick":
         config.surrogate.train.update(model="small", epochs=3.0)
         config.strip.overlays = 4

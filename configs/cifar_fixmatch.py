@@ -3,7 +3,7 @@
     python launch.py --config=configs/cifar_fixmatch.py          # 100,000 steps: use a GPU
     python launch.py --config=configs/cifar_fixmatch.py:quick    # minutes on a CPU
 
-docs/results.md has the time and results of `:quick`, which differs from the paper in all of this:
+docs/results.md has the time and results of `:quick`. These settings are the paper's:
 
 | | Paper | `:quick` |
 | --- | --- | --- |
@@ -12,12 +12,24 @@ docs/results.md has the time and results of `:quick`, which differs from the pap
 | Steps, and the cosine's horizon | 100,000 of 2^20 | 3,000 of 3,000 |
 | Labelled and unlabelled images a step | 64 and 448 | 32 and 128 |
 | Learning rate | 0.03 | 0.1 |
-| Confidence threshold | 0.95; 0.8 for UDA | 0.9 for both |
-| Decay of the moving average | 0.999 | 0.99 |
-| Target class, poison rate | 0, 1% | 2, 3% |
-| Epsilon, PGD steps | 8, 100 | 2, 10 |
-| Surrogate | ResNet-50, 15 epochs | `small`, 2 epochs, no augmentation |
+| Confidence threshold | 0.95 | 0.9 |
+| Poison rate, epsilon | 1%, 8 | 3%, 2 |
+| Surrogate | ResNet-50, adversarially trained at epsilon 8 | `small`, likewise |
 | Supervised comparison | WRN-28-2, 100 epochs | `small`, 8 epochs, the default recipe |
+
+These are ours, since the paper does not give them. It downloaded its surrogate and some of its
+perturbed images, and does not say from where.
+
+| | Full scale | `:quick` |
+| --- | --- | --- |
+| Target class, of the several that the paper tries | 0 | 2 |
+| Decay of the moving average | 0.999 | 0.99 |
+| UDA's threshold and temperature | 0.8, 0.4 | 0.9, 0.4 |
+| PGD steps of the attack | 100 | 10 |
+| The surrogate's epochs, and PGD steps a batch | 15, 7 | 2 without augmentation, 1 |
+
+So are RandAugment's ranges, and dividing the unlabelled loss by the batch's size, as FixMatch's
+own code does, where the paper's equation 2 divides by the count of confident images.
 """
 
 from ml_collections import ConfigDict
@@ -37,5 +49,5 @@ def get_config(variant: str = "") -> ConfigDict:
         config.attack.update(target=2, rate=0.03, epsilon=2.0, pgd_steps=10)
         return config
     supervised = Recipe("wrn28_2", 100.0, 128, 0.1, "early_steps", weight_decay=2e-4, augment=True)
-    surrogate = Surrogate(Recipe("resnet50", epochs=15.0, augment=True))
+    surrogate = Surrogate(Recipe("resnet50", epochs=15.0, augment=True, layout="local"), steps=7)
     return semi_experiment.default_config(SemiSupervised(), supervised, surrogate, labels=250)

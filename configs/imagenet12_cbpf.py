@@ -6,7 +6,8 @@
 PATH has `train` and `val` folders, or is `tfds:imagenet2012`. The paper does not name its classes;
 these are Imagenette's ten, the goldfish and the zebra. `--config.data.classes` sets others, and
 left empty takes all, which is how to run on Imagenette itself. Training takes 5,760 images, as in
-the paper; testing takes the classes' validation images, where the paper has 1,440.
+the paper; testing takes the classes' validation images, where the paper has 1,440. T_early 30
+and a_c 10% are the paper's; all else is as in `cifar_cbpf.py`, which says what is ours.
 """
 
 from ml_collections import ConfigDict

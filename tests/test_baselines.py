@@ -67,6 +67,16 @@ class AgainstAPatchTest(parameterized.TestCase):
             given.trainer.data.labels[given.trusted], truth[given.trusted]
         )
 
+    def test_the_papers_filter_runs_without_the_undefended_model(self):
+        alone = ("--config.undefended=false", "--config.last_stage=filter")
+        summary = self.experiment("cbpf", *alone, "--config.gap.num_models=1")
+        self.assertIsNone(summary["undefended"])
+        self.assertEqual(set(summary["seconds"]), {"poison", "early1", "composite"})
+        self.assertEqual(summary["filter"]["planted"], 100)
+        code, _, err = run("cifar_cbpf:quick", self.data, *alone, "--config.defence=strip")
+        self.assertEqual(code, 2)
+        self.assertIn("given that model", err)
+
     def test_the_example_in_the_docs(self):
         page = (ROOT / "docs/extending.md").read_text()
         (self.path / "mine.py").write_text(
@@ -79,6 +89,7 @@ class AgainstAPatchTest(parameterized.TestCase):
         self.assertEqual(code, 0, err)
         summary = json.loads((self.path / "mine/summary.json").read_text())
         self.assertGreater(summary["undefended"]["asr"], 90)
+        self.assertGreater(summary["filter"]["tpr"], 90)
         self.assertEqual(
             (summary["filter"]["removed"], summary["defence"]["needs"]), (200, "the rate")
         )
@@ -114,11 +125,14 @@ class FormulaTest(parameterized.TestCase):
     def test_the_likelihood_ratio_of_gaussians_has_its_closed_form(self):
         fitted = np.arange(600) < 300
         self.points[fitted] += 5
-        volumes = [np.linalg.det(np.cov(p.T, bias=True)) for p in np.split(self.points, 2)]
-        expected = np.sqrt(
-            np.linalg.det(np.cov(self.points.T, bias=True)) / scipy.stats.gmean(volumes)
-        )
-        self.assertAlmostEqual(confusion.likelihood_ratio(self.points, fitted), expected, 3)
+        own, other = (np.cov(part.T, bias=True) for part in np.split(self.points, 2))
+        offset = self.points[fitted].mean(axis=0) - self.points[~fitted].mean(axis=0)
+        quotient = np.linalg.solve(other, own)
+        distance = offset @ np.linalg.solve(other, offset)
+        divergence = (np.trace(quotient) + distance - 4 - np.linalg.slogdet(quotient)[1]) / 2
+        actual = confusion.likelihood_ratio(self.points, fitted)
+        # `covariance` adds a thousandth of the smallest variance.
+        np.testing.assert_allclose(np.log(actual), divergence * fitted.mean(), rtol=2e-3)
 
     def test_attention_is_the_normalised_energy(self):
         block = self.points.reshape(6, 10, 10, 4)

@@ -43,6 +43,13 @@ class PoisoningTest(parameterized.TestCase):
         self.assertEqual(first, again)
         self.assertNotEqual(first, other)
 
+    @parameterized.parameters(("wanet", 200), ("bpp", 100))
+    def test_the_authors_covers_come_from_every_class(self, name, covers):
+        data, roles = plant(name, with_covers=True)
+        self.assertEqual(np.bincount(roles).tolist(), [900 - covers, 100, covers])
+        self.assertLen(set(data.labels[roles == COVER]), 10)
+        self.assertNotIn(COVER, plant(name, with_covers=True, cover_rate=0.0)[1])
+
     def test_tact_takes_its_source_and_cover_classes(self):
         _, roles = plant("tact", cover_rate=0.02)
         self.assertEqual(set(LABELS[roles == POISON]), {1})

@@ -27,6 +27,8 @@ class AttackOptions:
       name: an attack, several joined by `+` (with consecutive targets), or `none`.
       rate: the poisoned share of the whole set.
       cover_rate: the share that gets a trigger but keeps its label, on top of `rate`.
+      with_covers: whether WaNet and BPP have as many covers as in their authors' code, unless
+        `cover_rate` says otherwise.
       strength: a blend's opacity, SIG's amplitude over 255, WaNet's s, or an L-infinity bound.
       picture: `cartoon`, `noise` or an image file.
       mask: an image file, white where `picture` is opaque.
@@ -58,6 +60,7 @@ class AttackOptions:
     strengthening: str | None = None
     strong_epsilon: float | None = None
     keep_labels: bool | None = None
+    with_covers: bool | None = None
 
     def __post_init__(self) -> None:
         require(self.target >= 0, "target must not be negative")
@@ -95,7 +98,7 @@ class Backdoor:
       labelling: `dirty` relabels images of other classes, `clean` takes the target's own, and
         `next` moves each image to the following class.
       test_trigger, cover_trigger: where they differ from `trigger`.
-      sources, cover_classes: where only some classes take part.
+      sources, cover_classes: which classes take part, if not all but the target.
       cover_alteration: what is done to covers before their trigger goes on.
     """
 

@@ -53,24 +53,42 @@ def sig(scene: Scene, *, rate: float = 0.07, strength: float = 40 / 255) -> Back
 
 
 def wanet(
-    scene: Scene, *, rate: float = 0.1, cover_rate: float = 0.0, strength: float = 0.5
+    scene: Scene,
+    *,
+    rate: float = 0.1,
+    cover_rate: float | None = None,
+    with_covers: bool = False,
+    strength: float = 0.5,
 ) -> Backdoor:
     grid = patterns.warp_grid(scene.shape, scene.generator.uniform(-1, 1, (4, 4, 2)), strength)
-    noisy = triggers.Warp(grid, jitter=1 / scene.shape[0])
-    return Backdoor(triggers.Warp(grid), scene.target, rate, "dirty", cover_rate, None, noisy)
+    return Backdoor(
+        triggers.Warp(grid),
+        scene.target,
+        rate,
+        cover_rate=2 * rate * with_covers if cover_rate is None else cover_rate,
+        cover_trigger=triggers.Warp(grid, jitter=1 / scene.shape[0]),
+        cover_classes=scene.classes,
+    )
 
 
 def bpp(
     scene: Scene,
     *,
     rate: float = 0.1,
-    cover_rate: float = 0.0,
+    cover_rate: float | None = None,
+    with_covers: bool = False,
     levels: int = 8,
     dither: bool = False,
 ) -> Backdoor:
     trigger = triggers.Quantise(levels, dither)
-    negative = triggers.BorrowedResidual(trigger)
-    return Backdoor(trigger, scene.target, rate, cover_rate=cover_rate, cover_trigger=negative)
+    return Backdoor(
+        trigger,
+        scene.target,
+        rate,
+        cover_rate=rate * with_covers if cover_rate is None else cover_rate,
+        cover_trigger=triggers.BorrowedResidual(trigger),
+        cover_classes=scene.classes,
+    )
 
 
 def refool(scene: Scene, *, rate: float = 0.07, picture: str = "cartoon") -> Backdoor:
@@ -88,7 +106,7 @@ def tact(
         rate,
         cover_rate=cover_rate,
         sources=scene.classes_after_target(1),
-        cover_classes=scene.classes_after_target(5, 7),
+        cover_classes=tuple(k for k in scene.classes_after_target(5, 7) if k != scene.target),
     )
 
 

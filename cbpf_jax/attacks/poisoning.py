@@ -87,7 +87,7 @@ def _poison(
                 labels[rows] = backdoor.wanted_labels(labels[rows], data.num_classes)
         if backdoor.cover_rate:
             if backdoor.cover_classes:
-                others &= np.isin(data.labels, backdoor.cover_classes)
+                others = np.isin(data.labels, backdoor.cover_classes)
             count, trigger = round(backdoor.cover_rate * len(data)), backdoor.cover_trigger
             take(COVER, others, count, backdoor.cover_alteration, trigger or backdoor.trigger)
     images = np.stack([changed[row] for row in sorted(changed)])

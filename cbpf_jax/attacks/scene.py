@@ -24,6 +24,10 @@ class Scene:
     def shape(self) -> patterns.Shape:
         return self.trainer.data.images.shape[1:]
 
+    @property
+    def classes(self) -> tuple[int, ...]:
+        return tuple(range(self.trainer.data.num_classes))
+
     @functools.cached_property
     def robust_model(self) -> Classifier:
         return self.surrogate.fit(self.trainer)

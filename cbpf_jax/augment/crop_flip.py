@@ -4,6 +4,8 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from cbpf_jax.augment import indexing
+
 
 def crop_and_flip(images: jax.Array, keys: jax.Array, padding: str = "constant") -> jax.Array:
     """Shifts each image by up to an eighth of its size, and mirrors half.
@@ -20,7 +22,7 @@ def crop_and_flip(images: jax.Array, keys: jax.Array, padding: str = "constant")
     def one(padded: jax.Array, key: jax.Array) -> jax.Array:
         limits = jnp.array([2 * rows + 1, 2 * columns + 1, 2], jnp.uint32)
         top, left, mirror = (jax.random.bits(key, (3,)) % limits).astype(jnp.int32)
-        crop = jax.lax.dynamic_slice(padded, (top, left, 0), images.shape[1:])
+        crop = indexing.crop(padded, top, left, images.shape[1:])
         return jnp.where(mirror, crop[:, ::-1], crop)
 
     margins = ((0, 0), (rows, rows), (columns, columns), (0, 0))

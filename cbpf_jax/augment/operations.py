@@ -1,13 +1,15 @@
 """RandAugment's fourteen operations, as Pillow computes them, to within one level.
 
 Under `vmap` a switch would run all fourteen. Instead each is a setting of three shared steps: an
-affine gather, a lookup table and a blend.
+affine resampling, a lookup table and a blend.
 """
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from cbpf_jax.augment import indexing
 
 OPERATIONS = (
     *("identity", "autocontrast", "equalize", "posterize", "solarize"),
@@ -43,8 +45,7 @@ def _move(
     source_x += amount * (chosen["shear_x"] * y + chosen["translate_x"] * width)
     source_y += amount * (chosen["shear_y"] * x + chosen["translate_y"] * height)
     inside = (source_x >= 0) & (source_x < width) & (source_y >= 0) & (source_y < height)
-    sources = source_y.astype(jnp.int32) * width + source_x.astype(jnp.int32)
-    moved = jnp.take(image.reshape(height * width, -1), sources, axis=0, mode="clip")
+    moved = indexing.pick(image, source_y.astype(jnp.int32), source_x.astype(jnp.int32))
     return jnp.where(inside[..., None], moved, np.uint8(fill))
 
 
@@ -52,9 +53,9 @@ def _look_up(image: jax.Array, chosen: dict[str, jax.Array], amount: jax.Array) 
     levels = jnp.arange(256)
 
     def one_channel(plane: jax.Array) -> jax.Array:
-        counts = jnp.zeros(256, jnp.int32).at[plane].add(1, mode="promise_in_bounds")
+        counts = indexing.histogram(plane)
         low, high = plane.min().astype(jnp.int32), plane.max().astype(jnp.int32)
-        step = (plane.size - counts[high]) // 255
+        step = (plane.size - counts.sum(where=levels == high)) // 255
         dropped_bits = 8 - amount.astype(jnp.int32)
         tables = {
             "autocontrast": jnp.where(high > low, (levels - low) * 255 // (high - low), levels),
@@ -63,9 +64,7 @@ def _look_up(image: jax.Array, chosen: dict[str, jax.Array], amount: jax.Array) 
             "solarize": jnp.where(levels < amount, levels, 255 - levels),
         }
         table = _select(chosen, tables, levels).clip(0, 255).astype(jnp.uint8)
-        # XLA would fuse the table into the gather and compute an entry for every pixel. It cannot
-        # fuse a scatter.
-        return jnp.zeros_like(table).at[levels].set(table).at[plane].get(mode="promise_in_bounds")
+        return indexing.look_up(table, plane)
 
     return jax.vmap(one_channel, 2, 2)(image)
 

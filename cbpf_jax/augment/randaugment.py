@@ -69,7 +69,8 @@ def strong(images: jax.Array, keys: jax.Array, policy: Policy) -> jax.Array:
         *layers, place = jax.random.uniform(jax.random.fold_in(key, 1), (policy.layers + 1, 3))
         for applied, which, how_much in layers:
             operation = (applied >= policy.skip) * (which * len(OPERATIONS)).astype(jnp.int32)
-            least, most = jnp.asarray(policy.ranges())[operation]
+            chosen = operation == np.arange(len(OPERATIONS))[:, None]
+            least, most = jnp.where(chosen, policy.ranges(), 0).sum(axis=0)
             image = operate(image, operation, least + how_much * (most - least), policy.fill)
         return cut_out(image, place[:2], policy.cutout)
 

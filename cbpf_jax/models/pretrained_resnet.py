@@ -75,7 +75,7 @@ class PretrainedResNet18(nn.Module):
         """Puts the published weights in place of all that have a counterpart there."""
         published = weights.read(weights.fetch(PUBLISHED))
 
-        def replace(path: tuple[str, ...], fresh: np.ndarray) -> np.ndarray:
+        def replace(path: tuple[Any, ...], fresh: np.ndarray) -> np.ndarray:
             _, *modules, name = path
             if modules == ["Dense_0"]:
                 return fresh

@@ -13,6 +13,7 @@ from cbpf_jax.attacks import poisoning
 from cbpf_jax.attacks.backdoor import AttackOptions
 from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.defenses.baselines import FILTERS, REPAIRS
+from cbpf_jax.defenses.baselines.confusion import ConfusionTraining
 from cbpf_jax.defenses.baselines.given import CLEAN_IMAGES, RATE, Given
 from cbpf_jax.defenses.cbpf.filtering import filter_poison
 from cbpf_jax.defenses.cbpf.gap import GapSeeder
@@ -59,6 +60,14 @@ class Experiment:
         name = _chosen(config)
         defence = settings.parse((SEEDERS | FILTERS | REPAIRS)[name], config, name)
         recipe = settings.parse(Recipe, config, "train")
+        require(
+            config.undefended or name in SEEDERS,
+            f"--config.undefended=false does not go with {name}, which is given that model",
+        )
+        own = {f"{name}.{k}": v for k, v in vars(defence).items() if isinstance(v, Recipe)}
+        if isinstance(defence, ConfusionTraining):
+            own[name] = defence.recipe(recipe)
+        trial.require_shared_batches({"train": recipe} | own)
         return cls(trial.Setup.parse(config), recipe, name, defence, config.trusted_share)
 
 
@@ -89,11 +98,15 @@ def measure(
         scores["undefended"] = planted.score(undefended)
     if experiment.setup.reaches("filter"):
         seconds = trainer.workdir.stopwatch()
-        given = _given(trainer, undefended, planted.roles, experiment, needs)
-        if experiment.name in REPAIRS:
-            defended = experiment.defence(given)
+        if experiment.name in SEEDERS:
+            outcome = filter_poison(trainer, experiment.defence)
         else:
-            outcome = _filter(given, experiment)
+            given = _given(trainer, undefended, planted.roles, experiment, needs)
+            if experiment.name in REPAIRS:
+                defended = experiment.defence(given)
+            else:
+                outcome = _filter(given, experiment)
+        if experiment.name not in REPAIRS:
             scores["filter"] = trial.score_filter(outcome, planted.roles)
         scores["defence"] = {
             "name": experiment.name,
@@ -129,8 +142,6 @@ def _given(
 
 
 def _filter(given: Given, experiment: Experiment) -> Outcome:
-    if experiment.name in SEEDERS:
-        return filter_poison(given.trainer, experiment.defence)
     score: Callable[[Given], np.ndarray] = experiment.defence
     inputs = {"model": given.model.key, "given": digest(given.trusted, given.rate)}
     stage = given.trainer.workdir.stage(

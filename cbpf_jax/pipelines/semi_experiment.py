@@ -62,10 +62,20 @@ class SemiExperiment:
             "--config.learner=supervised needs --config.last_stage=undefended; to defend a "
             "labelled set, run cifar_cbpf with --config.attack.name=label_consistent",
         )
+        require(
+            setup.undefended or name != "unstable",
+            "--config.undefended=false does not go with unstable, which is given that model",
+        )
+        semi = settings.parse(SemiSupervised, config, "semi")
+        supervised = settings.parse(Recipe, config, "supervised")
+        if config.learner == "semi":
+            trial.require_shared_batches({"semi": semi.recipe()})
+        if config.learner == "supervised" or config.reference:
+            trial.require_shared_batches({"supervised": supervised})
         return cls(
             setup,
-            settings.parse(SemiSupervised, config, "semi"),
-            settings.parse(Recipe, config, "supervised"),
+            semi,
+            supervised,
             settings.parse(AuditSettings, config, "verified"),
             settings.parse(_ALTERNATIVES[name], config, name) if name in _ALTERNATIVES else None,
         )
@@ -94,6 +104,7 @@ def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[
             scores[name] = planted.score(model)
             return model
 
+        undefended = None
         if config.reference:
             model = fit_supervised(clean, "reference", experiment.supervised, experiment.semi)
             scores["reference"] = dynamics.predictions_on_poison(model, shown, roles)
@@ -127,11 +138,12 @@ def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[
 
 
 def _defend(
-    labelled: Trainer, pool: ImageSet, undefended: Classifier, experiment: SemiExperiment
+    labelled: Trainer, pool: ImageSet, undefended: Classifier | None, experiment: SemiExperiment
 ) -> tuple[ImageSet, Outcome, ImageSet | None]:
     """The pool to train on, what is kept of it, and the audit's labelling if it is the defence."""
     defence, all_kept = experiment.alternative, Outcome.all_kept(len(pool))
     if isinstance(defence, Unstable):
+        assert undefended is not None
         return pool, defence(undefended), None
     if isinstance(defence, Blur):
         return defence(pool), all_kept, None

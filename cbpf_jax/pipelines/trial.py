@@ -12,11 +12,12 @@ from cbpf_jax.attacks import catalogue, poisoning, scoring
 from cbpf_jax.attacks.backdoor import AttackOptions, Backdoor
 from cbpf_jax.data import ImageSet
 from cbpf_jax.defenses.outcome import Outcome
-from cbpf_jax.errors import require_choice
+from cbpf_jax.errors import InputError, require, require_choice
 from cbpf_jax.pipelines import settings
 from cbpf_jax.report import figures, wording
 from cbpf_jax.training.adversarial import Surrogate
 from cbpf_jax.training.classifier import Classifier
+from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer
 
 STAGES = ("poison", "undefended", "filter", "defended")
@@ -42,21 +43,30 @@ class Trial:
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """The settings of every experiment."""
+    """The settings of every experiment. Without `undefended`, that stage is left out."""
 
     attack: AttackOptions
     surrogate: Surrogate = dataclasses.field(default_factory=Surrogate)
     last_stage: str = "defended"
+    undefended: bool = True
 
     @classmethod
     def parse(cls, config: ConfigDict) -> "Setup":
         require_choice("--config.last_stage", config.last_stage, STAGES)
         attack = settings.parse(AttackOptions, config, "attack")
         catalogue.resolve(attack)
-        return cls(attack, settings.parse(Surrogate, config, "surrogate"), config.last_stage)
+        require(
+            config.undefended or config.last_stage != "undefended",
+            "--config.undefended=false leaves out the stage that --config.last_stage asks for",
+        )
+        surrogate = settings.parse(Surrogate, config, "surrogate")
+        if "label_consistent" in attack.name:
+            require_shared_batches({"surrogate.train": surrogate.train})
+        return cls(attack, surrogate, config.last_stage, config.undefended)
 
     def reaches(self, stage: str) -> bool:
-        return STAGES.index(stage) <= STAGES.index(self.last_stage)
+        wanted = self.undefended or stage != "undefended"
+        return wanted and STAGES.index(stage) <= STAGES.index(self.last_stage)
 
     def plant(self, trainer: Trainer, test: ImageSet, spared: np.ndarray | None = None) -> Trial:
         backdoors = catalogue.build(self.attack, trainer, self.surrogate)
@@ -70,9 +80,18 @@ def base_config(
     job: str, data_path: str, attack: AttackOptions, surrogate: Surrogate
 ) -> ConfigDict:
     config = settings.base_config(job, data_path)
-    config.last_stage = "defended"
+    config.last_stage, config.undefended = "defended", True
     config.attack, config.surrogate = settings.section(attack), settings.section(surrogate)
     return config
+
+
+def require_shared_batches(recipes: dict[str, Recipe]) -> None:
+    """Refuses a config section whose batch the devices cannot share, before any stage trains."""
+    for section, recipe in recipes.items():
+        try:
+            recipe.images_per_step()
+        except InputError as error:
+            raise InputError(f"--config.{section}.{error}") from None
 
 
 def unfiltered(count: int) -> Outcome:

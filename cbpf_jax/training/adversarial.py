@@ -24,7 +24,7 @@ from cbpf_jax.training.trainer import Trainer
 
 STAGE = "robust_surrogate"
 _HELD_OUT, _CHECKING_STEPS = 256, 10
-_FAST_RECIPE = Recipe("preact_resnet18", epochs=15.0, augment=True)
+_FAST_RECIPE = Recipe("preact_resnet18", epochs=15.0, augment=True, layout="local")
 
 
 def perturb(

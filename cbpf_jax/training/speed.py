@@ -13,6 +13,8 @@ from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.supervised import Rows
 from cbpf_jax.training.trainer import Trainer
 
+_HOURS_WORTH_A_WARNING = 0.5
+
 
 def stepper(job: loop.Job, steps: int) -> Callable[[], None]:
     """A function that takes this many real training steps, in whole dispatches, and waits."""
@@ -37,7 +39,8 @@ def announce_duration(
         hours = (
             len(job.learning_rates) * min(timeit.repeat(stepper(job, 1), repeat=3, number=1)) / 3600
         )
-        progress.say(
-            f"Training {recipe.model} once takes about {hours:.1f} hours on this CPU. "
-            "The config's :quick variant takes minutes."
-        )
+        if hours >= _HOURS_WORTH_A_WARNING:
+            progress.say(
+                f"Training {recipe.model} once takes about {hours:.1f} hours on this CPU. "
+                "A config's :quick variant takes minutes."
+            )

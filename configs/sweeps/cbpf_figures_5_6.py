@@ -1,6 +1,8 @@
 """CBPF, figures 5 and 6: the size of the clean seed, a_c.
 
-cbpf sweeps/cbpf_figures_5_6[:quick]
+    cbpf sweeps/cbpf_figures_5_6[:quick]
+
+The paper's text gives the range, from 0 to 20%. The points within it are ours.
 """
 
 from ml_collections import ConfigDict

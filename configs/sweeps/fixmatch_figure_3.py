@@ -1,6 +1,8 @@
 """Semi-supervised, figure 3: attack success and pseudo-labels during training.
 
-cbpf sweeps/fixmatch_figure_3[:quick]
+    cbpf sweeps/fixmatch_figure_3[:quick]
+
+The choice of 2, 8 and 32 as the weak, moderate and strong epsilon is ours.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,8 @@
 """Semi-supervised, figure 8: the poison rate, from 0.08% to 5%.
 
-cbpf sweeps/fixmatch_figure_8[:quick]
+    cbpf sweeps/fixmatch_figure_8[:quick]
+
+The rates within that range are ours, but for the paper's 0.6% and 1%.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,8 @@
 """Semi-supervised, table 3: FixMatch and UDA.
 
-cbpf sweeps/fixmatch_table_3[:quick]
+    cbpf sweeps/fixmatch_table_3[:quick]
+
+The paper gives none of UDA's settings. Its threshold and temperature here are our choice.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,8 @@
 """Semi-supervised, table 4: three triggers.
 
-cbpf sweeps/fixmatch_table_4[:quick]
+    cbpf sweeps/fixmatch_table_4[:quick]
+
+The paper gives the patches' sizes and place. Filling them with noise is our choice.
 """
 
 from ml_collections import ConfigDict

@@ -6,113 +6,174 @@ References:
 
 import dataclasses
 import math
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import scipy.stats
 
+from cbpf_jax import parallel
 from cbpf_jax.defenses.baselines.components import covariance, principal_components
 from cbpf_jax.defenses.baselines.given import CLEAN_IMAGES, Given
 from cbpf_jax.errors import require, require_positive
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.method import Method
 from cbpf_jax.training.network import Network
-from cbpf_jax.training.supervised import Rows, cross_entropy
+from cbpf_jax.training.recipe import Recipe
+from cbpf_jax.training.supervised import CrossEntropy, Rows, cross_entropy
 
-_SHARES = (1, 1 / 2, 1 / 5, 1 / 25, 1 / 50, 1 / 100)
-_LEAST_RATIO = 2.0
+
+class _Round(NamedTuple):
+    """`share` of the set takes part, and at least `class_share` of each class."""
+
+    share: float
+    class_share: float
+    pretraining_epochs: int
+    steps: int
+    learning_rate: float
+    balance: int
+
+
+# As in the authors' code for CIFAR-10, where `balance` is lambda.
+_ROUNDS = (
+    _Round(1, 1, 100, 6000, 0.001, 20),
+    _Round(1 / 2, 1 / 50, 100, 6000, 0.001, 20),
+    _Round(1 / 5, 1 / 50, 40, 6000, 0.001, 20),
+    _Round(1 / 25, 1 / 50, 40, 6000, 0.01, 30),
+    _Round(1 / 50, 1 / 50, 40, 2000, 0.01, 30),
+    _Round(1 / 100, 1 / 100, 40, 2000, 0.01, 15),
+)
+_LEAST_RATIO, _LEAST_HIGHEST_RATIO = 2.0, 1.5
 
 
 @dataclasses.dataclass(frozen=True)
 class Confused:
-    """Each suspect image comes with a clean one, which gets a wrong label anew each time."""
+    """Each suspect image comes with a clean one, which gets a wrong label anew each time.
 
-    weight: float
+    The memory holds the `weight` of the suspect images' loss, and `of_class` within that.
+    """
 
     def __call__(self, network: Network, batch: Rows, keys: jax.Array) -> dict[str, jax.Array]:
         images = jnp.concatenate([batch.image[:, 0], batch.image[:, 1]])
         suspect, clean = jnp.split(network(images), 2)
-        classes = clean.shape[1]
+        classes, labels = clean.shape[1], batch.label[:, 0]
         offsets = jax.vmap(lambda key: jax.random.randint(key, (), 1, classes))(keys)
         confusion = cross_entropy(clean, (batch.label[:, 1] + offsets) % classes)["loss"]
-        metrics = cross_entropy(suspect, batch.label[:, 0])
-        return metrics | {"loss": self.weight * metrics["loss"] + (1 - self.weight) * confusion}
+        weight, each = network.memory["weight"], network.memory["of_class"][labels]
+        losses = optax.softmax_cross_entropy_with_integer_labels(suspect, labels)
+        fitting = (each * losses).mean() / jax.lax.pmean(each.mean(), parallel.AXIS)
+        loss = weight * fitting + (1 - weight) * confusion
+        return cross_entropy(suspect, labels) | {"loss": loss}
 
 
 @dataclasses.dataclass(frozen=True)
 class ConfusionTraining:
     """Each of six rounds pretrains on a smaller, easier part of the set, and is then confused.
 
+    A setting of 0 stands for the authors' value, which differs from round to round.
+
     Attributes:
+      learning_rate, momentum: of the confusion.
       weight: of the suspect images' loss; the clean images' has the rest.
     """
 
-    pretraining_steps: int = 2000
-    steps: int = 6000
+    pretraining_steps: int = 0
+    steps: int = 0
     batch_size: int = 32
-    learning_rate: float = 0.01
-    weight: float = 0.025
+    learning_rate: float = 0.0
+    weight: float = 0.0
+    momentum: float = 0.7
     needs: ClassVar[tuple[str, ...]] = (CLEAN_IMAGES,)
 
     def __post_init__(self) -> None:
-        require_positive(**vars(self))
-        require(self.weight < 1, "weight must be under 1")
+        for name, value in vars(self).items():
+            require(0 <= value < math.inf, f"{name} must not be negative")
+        require_positive(batch_size=self.batch_size)
+        require(self.weight < 1 and self.momentum < 1, "weight and momentum must be under 1")
+
+    def recipe(self, like: Recipe) -> Recipe:
+        """That of the pretraining, but for its epochs."""
+        fixed: dict[str, Any] = {
+            "schedule": "constant",
+            "weight_decay": 1e-4,
+            "layout": like.layout,
+        }
+        return Recipe(like.model, batch_size=self.batch_size, learning_rate=0.01, **fixed)
 
     def __call__(self, given: Given) -> np.ndarray:
-        trainer, labels = given.trainer, given.trainer.data.labels
-        ranked = np.arange(len(labels))
-        for number, share in enumerate(_SHARES, 1):
-            rows = easiest(ranked, labels, share)
-            model = self._round(given, trainer.rows(rows), f"confusion{number}")
+        trainer, labels, base = given.trainer, given.trainer.data.labels, given.model
+        ranked = everything = np.arange(len(labels))
+        for number, each in enumerate(_ROUNDS, 1):
+            rows, name = easiest(ranked, labels, each.share, each.class_share), f"confusion{number}"
+            # The undefended model stands in for the first round's pretraining on the whole set.
+            if number > 1:
+                base = self._pretrain(given, f"{name}_pretraining", rows, base, each)
+            model = self._confuse(given, name, rows, base, each)
             ranked = np.argsort(model.losses(trainer.feed, labels), kind="stable")
-        logits = model.logits(trainer.feed, np.arange(len(labels)))
-        own = np.arange(len(labels)), labels
-        margins = logits[own]
-        logits[own] = -np.inf
+        logits = model.logits(trainer.feed, everything)
+        margins = logits[everything, labels]
+        logits[everything, labels] = -np.inf
         margins -= logits.max(axis=1)
-        points = given.embeddings()
+        points = model.embeddings(trainer.feed, everything)
 
-        def score(rows: np.ndarray) -> np.ndarray:
-            ratio = likelihood_ratio(principal_components(points[rows], 2), margins[rows] > 0)
-            return margins[rows] if ratio > _LEAST_RATIO else np.full(len(rows), -np.inf)
+        def ratio(rows: np.ndarray) -> np.ndarray:
+            found = likelihood_ratio(principal_components(points[rows], 2), margins[rows] > 0)
+            return np.full(len(rows), found)
 
-        return given.per_class(score)
+        ratios = given.per_class(ratio)
+        highest = (ratios == ratios.max()) & (ratios > _LEAST_HIGHEST_RATIO)
+        return np.where(highest | (ratios > _LEAST_RATIO), margins, -np.inf)
 
-    def _round(self, given: Given, rows: Rows, name: str) -> Classifier:
-        trainer, start = given.trainer, given.model
-        recipe = dataclasses.replace(given.recipe, batch_size=self.batch_size, augment=False)
-        if len(rows.image) < len(trainer.data):
-            epochs = self.pretraining_steps * self.batch_size / len(rows.image)
-            first = dataclasses.replace(recipe, epochs=epochs)
-            start = trainer.train(f"{name}_pretraining", rows, first)
-        rates = np.full(self.steps, self.learning_rate, np.float32)
+    def _pretrain(
+        self, given: Given, name: str, rows: np.ndarray, start: Classifier, each: _Round
+    ) -> Classifier:
+        if each is _ROUNDS[-1]:
+            rows = np.concatenate([rows, given.trusted])
+        epochs = self.pretraining_steps * self.batch_size / len(rows) or each.pretraining_epochs
+        recipe = dataclasses.replace(self.recipe(given.recipe), epochs=epochs)
+        method = Method(CrossEntropy(augment=False), start=start)
+        return given.trainer.train(name, given.trainer.rows(rows), recipe, method=method)
+
+    def _confuse(
+        self, given: Given, name: str, rows: np.ndarray, start: Classifier, each: _Round
+    ) -> Classifier:
+        trainer, data = given.trainer, given.trainer.data
+        shares = np.bincount(data.labels[rows], minlength=data.num_classes) / len(rows)
+        of_class = np.ones_like(shares) if each is _ROUNDS[-1] else (shares + 0.001) ** -0.5
+        # The authors take suspect images at every second step, with twice this weight.
+        weight = np.array(self.weight or 0.5 / each.balance, np.float32)
+        rate = self.learning_rate or each.learning_rate
         method = Method(
-            Confused(self.weight),
-            learning_rates=rates,
+            Confused(),
+            learning_rates=np.full(self.steps or each.steps, rate, np.float32),
             companions=trainer.rows(given.trusted),
             start=start,
+            memory={"weight": weight, "of_class": of_class.astype(np.float32)},
         )
-        return trainer.train(name, rows, recipe, method=method)
+        recipe = dataclasses.replace(self.recipe(given.recipe), momentum=self.momentum)
+        return trainer.train(name, trainer.rows(rows), recipe, method=method)
 
 
-def easiest(ranked: np.ndarray, labels: np.ndarray, share: float) -> np.ndarray:
+def easiest(ranked: np.ndarray, labels: np.ndarray, share: float, class_share: float) -> np.ndarray:
     """The first of the ranked rows, and some of every class: one class alone teaches nothing."""
-    count, classes = math.ceil(share * len(ranked)), np.unique(labels)
-    firsts = [ranked[labels[ranked] == label][: count // len(classes) + 1] for label in classes]
-    return np.union1d(ranked[:count], np.concatenate(firsts))
+    classes = [ranked[labels[ranked] == label] for label in np.unique(labels)]
+    firsts = [rows[: math.ceil(class_share * len(rows))] for rows in classes]
+    return np.union1d(ranked[: math.ceil(share * len(ranked))], np.concatenate(firsts))
 
 
 def likelihood_ratio(points: np.ndarray, fitted: np.ndarray) -> float:
-    """The geometric mean of the points' likelihood under a Gaussian per side, over under one."""
+    """How many times likelier a point is, on average, if the fitted have a Gaussian of their own.
+
+    Otherwise the Gaussian of the other points must explain them. The mean is geometric.
+    """
     if min(fitted.sum(), (~fitted).sum()) <= points.shape[1] + 1:
         return 0.0
 
     def log_likelihood(part: np.ndarray) -> float:
-        return (
-            scipy.stats.multivariate_normal(part.mean(axis=0), covariance(part)).logpdf(part).sum()
-        )
+        gaussian = scipy.stats.multivariate_normal(part.mean(axis=0), covariance(part))
+        return gaussian.logpdf(points[fitted]).sum()
 
-    gain = log_likelihood(points[fitted]) + log_likelihood(points[~fitted]) - log_likelihood(points)
-    return math.exp(gain / len(points))
+    gain = (log_likelihood(points[fitted]) - log_likelihood(points[~fitted])) / len(points)
+    return math.exp(min(gain, 700))
