@@ -1,4 +1,4 @@
-"""Finds the image, label and split columns of a table."""
+"""Finds the image, label and split columns of a table by their names."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,11 @@ from cbpf_jax.errors import InputError
 _PICTURE_NAMES = ("image", "img", "picture", "photo", "jpg", "png")
 _PATH_NAMES = ("path", "filepath", "imagepath", "imgpath", "file", "filename", "image", "img")
 _LABEL_NAMES = ("label", "labels", "class", "classid", "classname", "category", "target")
+USUAL_NAMES = {*_PATH_NAMES, *_LABEL_NAMES, "split", "id", "imageid", "status"}
+
+
+class NoColumn(InputError):
+    """A table has no column of any of the usual names."""
 
 
 def picture_column(names: Sequence[str], options: DataOptions, table: str) -> str:
@@ -25,6 +30,18 @@ def label_column(names: Sequence[str], options: DataOptions, table: str) -> str 
     return _choose(names, options.label_column, _LABEL_NAMES, "label", table)
 
 
+def sole_image_column(names: Sequence[str], options: DataOptions, table: str) -> str:
+    """The one of a table's columns of images that is examined. Among several, the user chooses."""
+    if options.image_column or not names:
+        return picture_column(names, options, table)
+    if len(names) > 1:
+        raise InputError(
+            f"{table} has more than one image column, {str(list(names))[:200]}, and only one is "
+            "examined: name it with --config.data.image_column. Export leaves the others out."
+        )
+    return names[0]
+
+
 def split_column(names: Sequence[str]) -> str | None:
     return next((name for name in names if plain_name(name) == "split"), None)
 
@@ -35,13 +52,12 @@ def plain_name(name: str) -> str:
 
 
 def _choose(names: Sequence[str], asked: str, usual: Sequence[str], role: str, table: str) -> str:
+    remedy = f"name one with --config.data.{role}_column"
     for candidates in [[plain_name(asked)]] if asked else [usual[:1], usual]:
         matches = [name for name in names if plain_name(name) in candidates]
         if len(matches) == 1:
             return matches[0]
         if matches:
-            fault = f"more than one {role} column among {matches}"
-            break
-    else:
-        fault = f"no {repr(asked) if asked else role} column among {str(list(names))[:200]}"
-    raise InputError(f"{table} has {fault}: name one with --config.data.{role}_column.")
+            raise InputError(f"{table} has more than one {role} column among {matches}: {remedy}.")
+    wanted, error = (repr(asked), InputError) if asked else (role, NoColumn)
+    raise error(f"{table} has no {wanted} column among {str(list(names))[:200]}: {remedy}.")

@@ -20,17 +20,19 @@ def describe(data: ImageSet) -> list[str]:
         classes = dict(zip(data.class_names, counts, strict=True))
         lines.append(f"  {len(classes):,} classes: {with_counts(classes)}.")
     if origin.splits_read:
-        others = f"; not read: {with_counts(origin.other_splits)}" if origin.other_splits else ""
-        lines.append(f"  Splits read: {with_counts(origin.splits_read)}{others}.")
+        lines.append(f"  Splits read: {with_counts(origin.splits_read)}.")
+    if origin.other_splits:
+        lines.append(f"  Splits not read: {with_counts(origin.other_splits)}.")
     if data.as_stored is not None:
         lines.append("  Some images carry an orientation tag, so both readings are kept.")
     lines += [f"  {note}" for note in origin.notes]
-    return lines + [f"  {cause}." for cause in main_causes(data.left_out, 3)]
+    lines += [f"  {cause}." for cause in main_causes(data.left_out, 3)]
+    return [printable(line) for line in lines]
 
 
 def with_counts(counts: Mapping[str, int]) -> str:
-    """ "cat (1,200), dog (900)", cut short if there are many."""
-    named = [f"{_printable(name)} ({count:,})" for name, count in counts.items()]
+    """A list such as "cat (1,200), dog (900)", cut short if it is long."""
+    named = [f"{printable(name[:60])} ({count:,})" for name, count in counts.items()]
     more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
     return ", ".join(named[:_MOST_NAMED]) + more
 
@@ -47,6 +49,6 @@ def main_causes(left_out: Iterable[LeftOut], most: int) -> list[str]:
     ]
 
 
-def _printable(name: str) -> str:
-    """A name that cannot steer a terminal."""
-    return name[:60] if name.isprintable() else ascii(name[:60])
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

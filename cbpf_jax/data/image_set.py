@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cbpf_jax.data.decoding.scale import UNKNOWN_SCALE, Scale
+
 NO_LABEL = -1
 
 
@@ -38,6 +40,7 @@ class Origin:
       form: the kind of source, in words.
       splits_read, other_splits: the number of inputs in each; a source without splits has neither.
       integer_labels: whether the source gave its labels as integers.
+      scale: the values that stand for white in images of more than 8 bits.
       digest: changes whenever an image that was read, its label or its id does.
       notes: choices made in reading that the user should know of, as sentences.
     """
@@ -46,6 +49,7 @@ class Origin:
     splits_read: Mapping[str, int] = dataclasses.field(default_factory=dict)
     other_splits: Mapping[str, int] = dataclasses.field(default_factory=dict)
     integer_labels: bool = False
+    scale: Scale = UNKNOWN_SCALE
     digest: str = ""
     notes: tuple[str, ...] = ()
 

@@ -24,7 +24,7 @@ def label_text(value: Any, names: Sequence[str] = ()) -> str:
       names: what whole numbers stand for, if the source says.
     """
     if not isinstance(value, str | bytes | int | float | None):
-        value = _single_value(np.asarray(value))
+        value = _single_value(value)
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, float):
@@ -53,7 +53,13 @@ def as_it_looks(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _single_value(array: np.ndarray) -> Any:
+def _single_value(value: Any) -> Any:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError("Each image needs exactly one label, but one has nested lists.") from None
+    if array.dtype == object and not array.ndim:
+        raise InputError(f"A label must be text or a whole number, not a {type(value).__name__}.")
     if array.dtype != object and array.size == 1:
         return array.item()
     if array.ndim == 1 and array.dtype.kind in "biuf":
@@ -61,7 +67,9 @@ def _single_value(array: np.ndarray) -> Any:
         if len(hot) == 1 and array[hot[0]] == 1:
             return int(hot[0])
     shown = " ".join(str(array.tolist()).split())[:60]
-    raise InputError(f"Each image needs exactly one label, but one has {shown}.")
+    raise InputError(
+        f"Each image needs exactly one label, but one has {shown}: multi-label data is not read."
+    )
 
 
 def declared_names(names: Iterable[Any]) -> list[str]:

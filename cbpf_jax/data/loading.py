@@ -11,16 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from cbpf_jax.data import cache
 from cbpf_jax.data.boundary import refuse_inside
+from cbpf_jax.data.decoding import cache
 from cbpf_jax.data.description import main_causes
 from cbpf_jax.data.image_set import NO_LABEL, ImageSet, LeftOut, Origin
-from cbpf_jax.data.in_memory import InMemory
 from cbpf_jax.data.labels import Integer, order_classes
 from cbpf_jax.data.opening import open_stored
 from cbpf_jax.data.options import DataOptions
+from cbpf_jax.data.readers.in_memory import InMemory
 from cbpf_jax.data.selection import Selection, select
 from cbpf_jax.data.source import Entry, Problem, Source
+from cbpf_jax.data.splits import split_rank
 from cbpf_jax.errors import InputError
 
 _DEFAULTS = DataOptions()
@@ -37,7 +38,8 @@ def load(
     """Reads labelled images into a memory-mapped set, accounting for every input.
 
     Args:
-      source: the path of class folders, a manifest, Parquet or an `.npz`; "tfds:NAME";
+      source: the path of class folders, a manifest, Parquet, an `.npz`, an archive or
+        WebDataset shards; "tfds:NAME";
         "builtin:fashion-mnist"; images, with `labels`; or an indexable of (image, label) pairs
         or dict rows.
       labels: one label per image, if `source` holds images alone.
@@ -61,18 +63,24 @@ def load(
 
 
 def read(
-    source: Source, *, cache_dir: Path, options: DataOptions, like: ImageSet | None = None
+    source: Source,
+    *,
+    cache_dir: Path,
+    options: DataOptions,
+    like: ImageSet | None = None,
+    size: tuple[int, int] | None = None,
 ) -> ImageSet:
-    """`load` for a source that is already open."""
+    """`load` for a source that is already open. `size` overrides the automatic one."""
     entries = source.entries
     chosen = select(entries, options, None if like is None else set(like.class_names))
-    size, channels, slot = None, None, cache_dir / "main"
-    if like is not None:
-        size, channels = (like.images.shape[1], like.images.shape[2]), like.images.shape[3]
-        slot = cache_dir / ("matched" if options.has_labels else "unlabelled")
-    elif options.image_size:
-        size = options.image_size, options.image_size
-    decoded = cache.decoded(source, chosen.rows, slot, size=size, channels=channels)
+    if like is None:
+        size = (options.image_size, options.image_size) if options.image_size else size
+        slot, request = "main", cache.Request(size)
+    else:
+        _, height, width, channels = like.images.shape
+        slot = "matched" if options.has_labels else "unlabelled"
+        request = cache.Request((height, width), channels, like.origin.scale)
+    decoded = cache.decoded(source, chosen.rows, cache_dir / slot, request)
 
     left_out = _left_out(source, chosen, decoded.failures)
     causes = "".join(f". {cause}" for cause in main_causes(left_out, 2))
@@ -96,35 +104,39 @@ def read(
     )
     ids, names = [entry.id for entry in used], tuple(map(str, class_names))
 
-    def image_set(reading: cache.Decoded) -> ImageSet:
+    def image_set(reading: cache.Pixels) -> ImageSet:
         content = json.dumps([reading.digest, reading.images.shape, names]).encode()
         fingerprint = hashlib.sha256(content + labels.astype("<i4").tobytes()).hexdigest()
         return ImageSet(reading.images, labels, names, ids, fingerprint, left_out)
 
-    data = image_set(decoded)
+    data, notes = image_set(decoded.upright), source.notes
+    if source.withheld:
+        notes += (f"Neither examined nor exported: {', '.join(source.withheld)[:200]}.",)
+    if decoded.shrunk and request.size is None:
+        notes += (f"{decoded.shrunk:,} images are far larger: see --config.data.image_size.",)
     splits = collections.Counter(e.split for e in entries if e.split and e.is_image)
+    splits_read = {name: n for name, n in splits.items() if name not in chosen.other_splits}
+    splits.update(stray.split for stray in source.strays if stray.split)
+    unread = splits.keys() - (splits_read or {"train"})
     origin = Origin(
         form=source.form,
-        splits_read={name: n for name, n in splits.items() if name not in chosen.other_splits},
-        other_splits={name: n for name, n in splits.items() if name in chosen.other_splits},
+        splits_read=splits_read,
+        other_splits={name: splits[name] for name in sorted(unread, key=split_rank)},
         integer_labels=_has_integer_labels(entries) if like is None else like.origin.integer_labels,
-        digest=hashlib.sha256(json.dumps([data.fingerprint, ids]).encode()).hexdigest(),
-        notes=source.notes,
+        scale=decoded.scale,
+        digest=hashlib.sha256(
+            json.dumps([data.fingerprint, decoded.content, ids]).encode()
+        ).hexdigest(),
+        notes=notes,
     )
-    as_stored = None
-    if decoded.turned:
-        rows = [row for row in chosen.rows if row not in decoded.failures]
-        _, height, width, channels = decoded.images.shape
-        slot = slot.with_name(f"{slot.name}-as-stored")
-        other = cache.decoded(
-            source, rows, slot, size=(height, width), channels=channels, upright=False
-        )
-        as_stored = image_set(other) if other.digest != decoded.digest else None
+    as_stored = None if decoded.as_stored is None else image_set(decoded.as_stored)
     return dataclasses.replace(data, as_stored=as_stored, origin=origin)
 
 
-def _left_out(source: Source, chosen: Selection, failures: dict[int, str]) -> tuple[LeftOut, ...]:
-    problems = chosen.problems | {row: Problem("unreadable", why) for row, why in failures.items()}
+def _left_out(
+    source: Source, chosen: Selection, failures: dict[int, Problem]
+) -> tuple[LeftOut, ...]:
+    problems = chosen.problems | failures
     items = []
     for row, problem in sorted(problems.items()):
         entry, missed = source.entries[row], row in failures or row in chosen.missed

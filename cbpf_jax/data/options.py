@@ -8,6 +8,10 @@ from cbpf_jax.errors import InputError
 MAX_PIXELS = 150_000_000
 MAX_CLASSES = 25_000
 MAX_IMAGE_SIZE = 1024
+MAX_FILE_BYTES = 1 << 30
+MAX_MEMBERS = 5_000_000
+# An archive may expand to this many times its size, or to MAX_FILE_BYTES if that is more.
+MAX_EXPANSION = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +29,9 @@ class DataOptions:
       class_level: which folder below the root names the class, from 1; 0 works it out.
       classes: read only these, separated by commas.
       unlabelled: a second source, of images without labels.
+      table: the label table to read, as a path inside the folder or archive.
+      image_folder: the folder in which a table's images are to be looked for.
+      combined_labels: take labels that look like several at once as classes all the same.
     """
 
     split: str = "train"
@@ -36,6 +43,9 @@ class DataOptions:
     class_level: int = 0
     classes: str = ""
     unlabelled: str = ""
+    table: str = ""
+    image_folder: str = ""
+    combined_labels: bool = False
     has_labels: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -46,6 +56,13 @@ class DataOptions:
             raise InputError(f"--config.data.image_size must be at most {MAX_IMAGE_SIZE}.")
         if not self.split:
             raise InputError("--config.data.split must name a split, or be 'all'.")
+
+    def refuse(self, form: str, *names: str) -> None:
+        """Raises an `InputError` if any of the options named is set."""
+        for name in names:
+            # With two sources, the image column may be meant for the other.
+            if getattr(self, name) and not (name == "image_column" and self.unlabelled):
+                raise InputError(f"--config.data.{name} does not apply to {form}.")
 
     def for_pool(self) -> "DataOptions":
         """The options with which the unlabelled source is read."""

@@ -7,10 +7,16 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
+
+from cbpf_jax.data import spelling
+from cbpf_jax.data.options import MAX_FILE_BYTES, DataOptions
+
+if TYPE_CHECKING:
+    from cbpf_jax.data.trees.tree import Tree
 
 # A file's path, an encoded image, `uint8` pixels of shape (H, W, C), or an open image.
 Picture = str | bytes | np.ndarray | Image.Image
@@ -26,6 +32,9 @@ class Problem(NamedTuple):
     @property
     def hides_image(self) -> bool:
         return self.is_image or self.status == "unreadable"
+
+
+TOO_LARGE = Problem("unreadable", f"larger than the limit of {MAX_FILE_BYTES:,} bytes")
 
 
 class Entry(NamedTuple):
@@ -70,6 +79,7 @@ class Source(abc.ABC):
       entries: every input, in a fixed order. A position in this list is called a row.
       form: the kind of source, in words.
       strays: files that lie beside the rows and are none of them.
+      withheld: the columns or arrays that may hold images, and are neither examined nor exported.
       notes: choices made in reading that the user should know of, as sentences.
       class_order: the class names in the source's own order, if it declares one.
       stamp: changes when the source does; empty if only reading it all could tell.
@@ -80,19 +90,39 @@ class Source(abc.ABC):
     entries: list[Entry]
     form: str
     strays: Sequence[Entry] = ()
+    withheld: Sequence[str] = ()
     notes: tuple[str, ...] = ()
     class_order: Sequence[str] = ()
     stamp: str = ""
     encoded: bool = True
     suffix: str = ""
 
+    def _settle_labels(self, options: DataOptions) -> None:
+        """Gives each class of `entries` one spelling, and refuses labels that are not classes."""
+        labels = [entry.label for entry in self.entries]
+        classes, notes = spelling.unify(labels, self.class_order)
+        if not (options.combined_labels or self.class_order):
+            spelling.refuse_combinations(set(classes.values()))
+        self.entries = [entry._replace(label=classes[entry.label]) for entry in self.entries]
+        self.notes += notes
+
+    def reading_order(self, rows: Sequence[int]) -> Sequence[int]:
+        """Ascending rows, in the order in which they are quickest to read."""
+        return rows
+
     @abc.abstractmethod
-    def pictures(self, rows: Sequence[int]) -> Iterator[Picture]:
-        """Yields the pictures of the given rows, which ascend."""
+    def pictures(self, rows: Sequence[int]) -> Iterator[Picture | Problem]:
+        """Yields the pictures of the given rows, which are in `reading_order`."""
 
 
 class StoredSource(Source):
-    """A source on disk, which can be exported."""
+    """A source on disk, which can be exported.
+
+    Attributes:
+      tree: the folder or archive that it is or lies in, if any.
+    """
+
+    tree: "Tree | None" = None
 
     @abc.abstractmethod
     def write(self, rows: Sequence[int], target: Target) -> None:
@@ -105,9 +135,12 @@ def offsets_within(rows: Sequence[int], start: int, stop: int) -> list[int]:
     return [row - start for row in within]
 
 
-def stamp_of(paths: Iterable[str | Path | None]) -> str:
-    """Digests the names and states of files; None holds the place of one that is not read."""
-    digest = hashlib.sha256()
+def stamp_of(paths: Iterable[str | Path | None], choices: object = ()) -> str:
+    """Digests the names and states of files; None holds the place of one that is not read.
+
+    `choices` is whatever else decides which picture a row has.
+    """
+    digest = hashlib.sha256(ascii(choices).encode())
     for path in paths:
         if path is not None:
             state = os.stat(path)  # noqa: PTH116  Making a Path costs more than the call.

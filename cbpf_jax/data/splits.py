@@ -26,8 +26,30 @@ def is_split(text: str) -> bool:
 
 def split_mentioned(name: str) -> str:
     """The last split among the words of a file's or folder's name, or ""."""
-    words = re.findall("[A-Za-z]+", name)
-    return next((split_name(word) for word in reversed(words) if is_split(word)), "")
+    return next((split_name(word) for word in reversed(words(name)) if is_split(word)), "")
+
+
+def words(name: str) -> list[str]:
+    """The words of a name such as `TrainImages_v2` or `testset`, in lower case."""
+    name = re.sub("(?i)(train|val|test)(ing)?(?=set|data|im(?:age|g))", r"\1 ", name)
+    name = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W\d_]+", name.lower())
+
+
+def shard_splits(names: Collection[str], wanted: str) -> dict[str, str]:
+    """The split of each shard, by its path; "" for all if they make one set without splits."""
+    matches = {name: re.search(r"(\w+)-[0-9]+-of-[0-9]+[^/]*$", name) for name in names}
+    written = {name: split_name(match[1]) for name, match in matches.items() if match}
+    splits = {}
+    for name in names:
+        mentioned, folder = split_mentioned(name), name.rpartition("/")[0].rpartition("/")[2]
+        word = written.get(name, "")
+        # `train_extra` beside `train` is a split of its own, but `mnist_train` is `train`.
+        is_own = word and (not mentioned or mentioned in written.values())
+        splits[name] = word if is_own else mentioned or (folder and split_name(folder))
+    if {*STANDARD_SPLITS, split_name(wanted)}.isdisjoint(splits.values()):
+        return dict.fromkeys(names, "")
+    return {name: split or UNASSIGNED for name, split in splits.items()}
 
 
 def split_rank(name: str) -> tuple[int, str]:

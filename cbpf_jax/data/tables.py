@@ -1,39 +1,86 @@
-"""CSV and JSON Lines files, as programs write them and as spreadsheets save them."""
+"""Tables of records in files, as programs write them and as spreadsheets save them."""
 
-import csv
 import dataclasses
-import itertools
+import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+from cbpf_jax.data import delimited
+from cbpf_jax.data.decoding import formats
 from cbpf_jax.errors import InputError
 
-CSV_SUFFIXES = (".csv", ".tsv")
-JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
-_DELIMITERS = ",;\t"
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list")
+_JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+SUFFIXES = (*_TEXT_SUFFIXES, *_JSON_LINES_SUFFIXES, ".json", ".parquet")
 
 Record = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """The column names, the records by line number, and the delimiter ("" for JSON Lines)."""
+    """A table, and what it takes to write another like it.
+
+    Attributes:
+      records: by line number, or by position where there are no lines.
+      delimiter: "" unless it is delimited text, whose cells have no types.
+      has_header: false if the file does not name its columns.
+      schema: that of a Parquet file.
+      class_names: by column, what its numbers stand for.
+    """
 
     header: Sequence[str]
     records: dict[int, Record]
-    delimiter: str
+    delimiter: str = ""
+    has_header: bool = True
+    schema: Any = None
+    class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+
+    def column(self, name: str) -> list[Any]:
+        return [record.get(name) for record in self.records.values()]
+
+    def write_like(self, path: Path, header: Sequence[str], records: Iterable[Record]) -> None:
+        """Writes the columns `header` of some records in this table's own form."""
+        rows = [{name: record[name] for name in header if name in record} for record in records]
+        if self.schema is not None:
+            from cbpf_jax.data import arrow
+
+            arrow.write_records(path, self.schema, header, rows)
+        elif self.delimiter:
+            delimited.write(path, header, rows, self.delimiter, self.has_header)
+        elif path.suffix.lower() in _JSON_LINES_SUFFIXES:
+            path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        else:
+            pairs = (tuple(row.values()) for row in rows)
+            path.write_text(json.dumps(rows if self.has_header else dict(pairs), indent=1))
 
 
 def read_table(path: Path, *, errors: str = "strict") -> Table:
     """Reads UTF-8, leaving out empty rows. `errors` is as for `open`."""
-    read = _read_json_lines if path.suffix.lower() in JSON_LINES_SUFFIXES else _read_csv
-    try:
-        with path.open(encoding="utf-8-sig", errors=errors, newline="") as file:
-            table = read(file, path)
-    except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8: save it as that ("CSV UTF-8").') from None
+    return parse_table(path.read_bytes(), path, errors=errors)
+
+
+def parse_table(content: bytes, path: Path, *, errors: str = "strict") -> Table:
+    """`read_table` for a file that is already read."""
+    suffix = path.suffix.lower()
+    if formats.is_lfs_stub(content):
+        raise InputError(f"{path} is {formats.LFS_STUB}.")
+    if suffix == ".parquet":
+        from cbpf_jax.data import arrow
+
+        schema, rows = arrow.read_records(content, path)
+        names = {name: arrow.class_names(schema, name) for name in schema.names}
+        table = Table(schema.names, dict(enumerate(rows, 1)), schema=schema, class_names=names)
+    else:
+        try:
+            text = content.decode("utf-8-sig", errors)
+        except UnicodeDecodeError:
+            raise InputError(f'{path} is not UTF-8: save it as that ("CSV UTF-8").') from None
+        if suffix in _TEXT_SUFFIXES:
+            table = Table(*delimited.parse(text, path))
+        else:
+            table = _from_json(text, path) if suffix == ".json" else _from_json_lines(text, path)
     if not table.records:
         raise InputError(f"{path} has no rows.")
     return table
@@ -42,63 +89,40 @@ def read_table(path: Path, *, errors: str = "strict") -> Table:
 def write_table(
     path: Path, header: Sequence[str], records: Iterable[Record], delimiter: str = ","
 ) -> None:
-    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-        if delimiter:
-            writer = csv.DictWriter(file, header, delimiter=delimiter, lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(records)
-        else:
-            file.writelines(f"{json.dumps(record)}\n" for record in records)
+    delimited.write(path, header, records, delimiter, with_header=True)
 
 
-def _read_csv(file: TextIO, path: Path) -> Table:
-    first = next((line for line in file if line.strip()), "")
-    delimiter = max(_DELIMITERS, key=first.count)
-    file.seek(0)
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows = {}
-    line = 1
+def _from_json_lines(text: str, path: Path) -> Table:
+    lines = enumerate(io.StringIO(text, newline=""), 1)
+    records = {n: _loads(line, f"{path}, line {n}") for n, line in lines if line.strip()}
+    for line, record in records.items():
+        if not isinstance(record, dict):
+            raise InputError(f"{path}, line {line}: each line must hold one JSON object.")
+    return _of_records(records)
+
+
+def _from_json(text: str, path: Path) -> Table:
+    value = _loads(text, str(path))
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        return _of_records(dict(enumerate(value, 1)))
+    if isinstance(value, dict) and not any(
+        isinstance(item, dict | list) for item in value.values()
+    ):
+        records = ({"path": name, "label": label} for name, label in value.items())
+        return Table(["path", "label"], dict(enumerate(records, 1)), has_header=False)
+    raise InputError(
+        f"{path} is not a table: JSON must be a list of objects, or map paths to labels."
+    )
+
+
+def _of_records(records: dict[int, Record]) -> Table:
+    return Table(list({name: None for record in records.values() for name in record}), records)
+
+
+def _loads(text: str, where: str) -> Any:
     try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                rows[line] = cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: check the quotes ({error}).") from None
-    if not rows:
-        return Table([], {}, delimiter)
-
-    names = [name.strip() for name in rows.pop(min(rows))]
-    for line, cells in rows.items():
-        if any(cell.strip() for cell in cells[len(names) :]):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under the header {str(names)[:200]}; "
-                f"the header must come first, and a value with {delimiter!r} needs quotes."
-            )
-        cells.extend([""] * (len(names) - len(cells)))
-    used = [bool(name) or any(cells[i] for cells in rows.values()) for i, name in enumerate(names)]
-    header = list(itertools.compress(names, used))
-    if len(set(header)) < len(header):
-        raise InputError(
-            f"{path}: the first row must give each column a name of its own, "
-            f"but is {str(header)[:200]}."
-        )
-    records = {
-        line: dict(zip(header, itertools.compress(cells, used), strict=True))
-        for line, cells in rows.items()
-    }
-    return Table(header, records, delimiter)
-
-
-def _read_json_lines(file: TextIO, path: Path) -> Table:
-    records = {}
-    for line, text in enumerate(file, 1):
-        if text.strip():
-            try:
-                records[line] = json.loads(text)
-            except json.JSONDecodeError as error:
-                raise InputError(f"{path}, line {line}: not JSON ({error.msg}).") from None
-            if not isinstance(records[line], dict):
-                raise InputError(f"{path}, line {line}: each line must hold one JSON object.")
-    header = dict.fromkeys(name for record in records.values() for name in record)
-    return Table(list(header), records, "")
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{where}: not JSON ({getattr(error, 'msg', error)}).") from None
+    except RecursionError:
+        raise InputError(f"{where}: the JSON is nested too deeply.") from None

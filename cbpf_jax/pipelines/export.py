@@ -1,19 +1,39 @@
 """Writes the images that an audit kept, in the form that they came in."""
 
+import dataclasses
 import json
 import os
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from cbpf_jax.data import DataOptions, load, refuse_inside
+from cbpf_jax.data import DataOptions, ImageSet, leftovers, refuse_inside, tables
+from cbpf_jax.data.description import printable
 from cbpf_jax.data.loading import read
 from cbpf_jax.data.opening import open_stored
 from cbpf_jax.data.source import StoredSource, Target
-from cbpf_jax.data.tables import CSV_SUFFIXES, JSON_LINES_SUFFIXES
+from cbpf_jax.data.trees import archive
 from cbpf_jax.errors import InputError
+from cbpf_jax.progress import say
 from cbpf_jax.workdir.samples import read_statuses
 
-_FILE_SUFFIXES = (".npz", ".parquet", *CSV_SUFFIXES, *JSON_LINES_SUFFIXES)
+_FILE_SUFFIXES = (".npz", *tables.SUFFIXES)
+_EXAMINED = ("keep", "poisoned", "unjudged")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Audit:
+    """What `summary.json` records of the data that was audited."""
+
+    labelled_path: str
+    options: DataOptions
+    recorded: Mapping[str, Any]
+
+    @property
+    def path(self) -> str:
+        """That of the source to export."""
+        return self.options.unlabelled or self.labelled_path
 
 
 def export(
@@ -26,11 +46,14 @@ def export(
 ) -> int:
     """Exports the inputs whose status in `samples.csv` is `keep`, and returns their number.
 
+    It says on standard error what it left behind.
+
     Args:
       workdir: the directory of a finished audit.
       destination: a new folder; or a new file, if it has the extension of a one-file source.
       copy: copy image files instead of linking to them.
       include_unjudged: also export the images that the audit could not judge.
+      include_other_splits: also export the splits that were not audited, unexamined.
 
     Raises:
       InputError: if `destination` exists, the source has changed since the audit, or
@@ -38,34 +61,52 @@ def export(
     """
     _refuse_existing(destination)
     destination = destination.resolve()
-    path, options, recorded = _audited(workdir)
-    refuse_inside(path, destination)
-    like, cache = None, workdir / "cache"
-    if options.unlabelled:
-        like = load(path, cache_dir=cache, options=options)
-        path, options = options.unlabelled, options.for_pool()
+    audit = _audited(workdir)
+    for path in (audit.labelled_path, audit.path):
         refuse_inside(path, destination)
-    source = open_stored(path, options)
-    one_file = _is_one_file(destination, source, copy)
-    data = read(source, cache_dir=cache, options=options, like=like)
-    digest = recorded.get("digest", data.origin.digest)
-    if (data.fingerprint, data.origin.digest) != (recorded["fingerprint"], digest):
-        raise InputError(f"{path} has changed since it was audited: run the audit again.")
-    rows = _chosen_rows(workdir, source, include_unjudged)
-    if include_other_splits:
-        others = data.origin.other_splits
-        added = (row for row, e in enumerate(source.entries) if e.split in others and not e.problem)
-        rows = sorted({*rows, *added})
+    source, data = _read_again(audit, workdir / "cache")
+    one_file, packed = _form_of(destination, source, copy)
+    statuses = _statuses(workdir, audit, source, data)
+    rows, other_splits = _chosen_rows(source, statuses, include_unjudged), data.origin.other_splits
+    lost = leftovers.lost_classes(source, rows, other_splits)
+    # A class that only the other splits had would give them other indices than the audited one.
+    added = {
+        row
+        for row, entry in enumerate(source.entries if include_other_splits else ())
+        if entry.split in other_splits and not entry.problem and entry.label not in lost
+    }
+    documents = leftovers.documents(source, whole_tree=not source.suffix)
 
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.parent) as private:
         # A folder of its own inside, because temporary folders are closed to other users.
-        scratch = Path(private) / "export"
+        result = scratch = Path(private) / "export"
         scratch.mkdir()
-        source.write(rows, Target(scratch, destination if one_file else None, copy))
+        source.write(sorted(rows | added), Target(scratch, destination if one_file else None, copy))
+        # A folder made for a document alone would be taken for a class.
+        carried = [name for name in documents if not one_file and (scratch / name).parent.is_dir()]
+        for name in carried:
+            (scratch / name).write_bytes(documents[name])
+        if one_file:
+            result = scratch / destination.name
+        elif packed:
+            archive.pack(scratch, result := Path(private) / destination.name)
         _refuse_existing(destination)
-        (scratch / destination.name if one_file else scratch).rename(destination)
-    return len(rows)
+        result.rename(destination)
+
+    say(printable(f"Source: {audit.path}"))
+    if added:
+        say(f"Added {len(added - rows):,} images of other splits, which were not examined.")
+    if carried:
+        say(printable(f"Carried along: {', '.join(carried[:5])}"))
+    uncarried = documents.keys() - carried
+    for line in leftovers.left_behind(
+        source, statuses, rows | added, other_splits, carried, uncarried
+    ):
+        say(f"Left behind: {line}")
+    if lost:
+        say(leftovers.index_warning(source, lost, rows))
+    return len(rows | added)
 
 
 def _refuse_existing(destination: Path) -> None:
@@ -73,8 +114,7 @@ def _refuse_existing(destination: Path) -> None:
         raise InputError(f"{destination} exists, and export never overwrites: choose a new name.")
 
 
-def _audited(workdir: Path) -> tuple[str, DataOptions, dict]:
-    """The path, options and fingerprint of the data that was audited."""
+def _audited(workdir: Path) -> _Audit:
     try:
         summary = json.loads((workdir / "summary.json").read_bytes())
         config, recorded = summary["config"]["data"], summary["data"]
@@ -88,25 +128,65 @@ def _audited(workdir: Path) -> tuple[str, DataOptions, dict]:
             "This audit was of data in memory, so there is no source to export from: "
             f"{workdir / 'keep.txt'} lists the rows to keep."
         )
-    return path, DataOptions(**config), recorded
+    return _Audit(path, DataOptions(**config), recorded)
 
 
-def _is_one_file(destination: Path, source: StoredSource, copy: bool) -> bool:
-    suffix = destination.suffix.lower()
-    if suffix not in _FILE_SUFFIXES:
-        return False
+def _read_again(audit: _Audit, cache: Path) -> tuple[StoredSource, ImageSet]:
+    options, size = audit.options, None
+    if "digest" not in audit.recorded:  # The automatic size was chosen by another rule then.
+        size = tuple(audit.recorded["image_shape"][:2])
+    source = open_stored(audit.labelled_path, options)
+    data = read(source, cache_dir=cache, options=options, size=size)
+    if options.unlabelled:
+        source = open_stored(audit.path, options.for_pool())
+        data = read(source, cache_dir=cache, options=options.for_pool(), like=data)
+    digest = audit.recorded.get("digest", data.origin.digest)
+    if (data.fingerprint, data.origin.digest) != (audit.recorded["fingerprint"], digest):
+        raise _changed(audit)
+    return source, data
+
+
+def _changed(audit: _Audit) -> InputError:
+    doubt = "" if "digest" in audit.recorded else ", or is now read differently"
+    return InputError(f"{audit.path} has changed since it was audited{doubt}: run the audit again.")
+
+
+def _statuses(workdir: Path, audit: _Audit, source: StoredSource, data: ImageSet) -> dict[str, str]:
+    ids, strays = ([entry.id for entry in group] for group in (source.entries, source.strays))
+    statuses = read_statuses(workdir, ids, strays)
+    if "digest" not in audit.recorded and not _has_same_ids(workdir, statuses, data.ids):
+        raise _changed(audit)
+    return statuses
+
+
+def _has_same_ids(workdir: Path, statuses: Mapping[str, str], ids: Sequence[str]) -> bool:
+    """For a summary without a digest: whether the same pixels are still under the same ids."""
+    kept = (workdir / "keep.txt").read_text("utf-8", "surrogateescape").splitlines()
+    examined = {name for name, status in statuses.items() if status in _EXAMINED}.union(kept)
+    remaining = iter(ids)
+    return examined == set(ids) and all(name in remaining for name in kept)
+
+
+def _form_of(destination: Path, source: StoredSource, copy: bool) -> tuple[bool, bool]:
+    """Whether the export is one file that the source writes, and whether it is a packed folder."""
+    as_archive = archive.suffix_of(destination.name)
+    suffix = as_archive or destination.suffix.lower()
+    if not as_archive and suffix not in _FILE_SUFFIXES:
+        return False, False
+    own = source.suffix or (source.tree.suffix if source.tree else "")
+    if as_archive and own and not source.suffix:
+        return False, True
     if suffix != source.suffix:
-        forms = f"a folder or a {source.suffix} file" if source.suffix else "a folder"
+        forms = f"a folder or a {own} file" if own else "a folder"
         raise InputError(f"Export keeps the form of the source: name {forms}, not {suffix}.")
-    if copy and suffix in CSV_SUFFIXES + JSON_LINES_SUFFIXES:
+    if copy and suffix in tables.SUFFIXES and suffix != ".parquet":
         raise InputError("--copy needs a folder to copy the images into, not a manifest's name.")
-    return True
+    return True, False
 
 
-def _chosen_rows(workdir: Path, source: StoredSource, include_unjudged: bool) -> list[int]:
-    statuses = read_statuses(
-        workdir, [entry.id for entry in source.entries], [e.id for e in source.strays]
-    )
+def _chosen_rows(
+    source: StoredSource, statuses: Mapping[str, str], include_unjudged: bool
+) -> set[int]:
     wanted = ("keep", "unjudged") if include_unjudged else ("keep",)
     rows = [row for row, entry in enumerate(source.entries) if statuses[entry.id] in wanted]
     if not rows:
@@ -118,4 +198,4 @@ def _chosen_rows(workdir: Path, source: StoredSource, include_unjudged: bool) ->
                 f"samples.csv asks for {entry.id!r}, which cannot be exported: "
                 f"{entry.problem.reason}"
             )
-    return rows
+    return set(rows)

@@ -3,7 +3,9 @@
 import contextlib
 import io
 import json
+import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 from unittest import mock
 
@@ -39,6 +41,22 @@ def write_parquet(path, images, labels, names=None, **other_columns):
         table = table.replace_schema_metadata(metadata)
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table, path, row_group_size=3)
+    return path
+
+
+def write_archive(path, members):
+    """Writes (name, bytes) pairs, in their order, to a zip or tar file."""
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as zipped:
+            for name, content in members:
+                zipped.writestr(name, content)
+        return path
+    compression = {".tar": "", ".tgz": "gz"}.get(path.suffix, path.suffix[1:])
+    with tarfile.open(path, f"w:{compression}") as tar:
+        for name, content in members:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
     return path
 
 

@@ -33,7 +33,10 @@ class ExportTest(DataTestCase):
         status = np.resize(STATUS, len(data)).tolist()
         write_samples(self.workdir, data, status=status, score=none, group=none, reason=status)
         config = {"path": str(path), **dataclasses.asdict(DataOptions(**options))}
-        summary = {"config": {"data": config}, "data": {"fingerprint": data.fingerprint}}
+        summary = {
+            "config": {"data": config},
+            "data": {"fingerprint": data.fingerprint, "digest": data.origin.digest},
+        }
         (self.workdir / "summary.json").write_text(json.dumps(summary))
 
     def audit_folders(self):

@@ -124,8 +124,11 @@ class SizeTest(DataTestCase):
     @parameterized.parameters(
         ([(256, 100)] * 2, (256, 100)),
         ([(300, 300)] * 2, (224, 224)),
-        ([(8, 6), (8, 6), (90, 90)], (8, 6)),
-        ([(10, 10), (40, 10), (90, 90)], (20, 20)),
+        ([(8, 6), (8, 6), (9, 9)], (8, 6)),
+        ([(10, 10), (40, 10), (25, 25)], (20, 20)),
+        ([(32, 32)] * 11 + [(224, 224)] * 9, (224, 224)),
+        ([(32, 32)] * 98 + [(300, 400)] * 2, (224, 224)),
+        ([(32, 32)] * 199 + [(300, 400)], (32, 32)),
         ([(side, side) for side in range(5, 206)], (105, 105)),
     )
     def test_automatic_size(self, sizes, expected):
@@ -181,13 +184,14 @@ class FilesTest(DataTestCase):
 
     def test_refusals(self):
         np.savez(self.root / "pickled.npz", images=IMAGES, labels=LABELS.astype(object))
-        np.savez(self.root / "unnamed.npz", IMAGES, LABELS)
+        np.savez(self.root / "unnamed.npz", a=IMAGES, b=LABELS)
         for source, pattern in [
             (self.root / "pickled.npz", "pickles are never loaded"),
-            (self.root / "unnamed.npz", "no array 'images'.*arr_0"),
+            (self.root / "unnamed.npz", "no array of images.*'a'.*image_column"),
             (self.put("cut.npz", b"PK"), "not a readable .npz"),
             (self.put("cut.parquet", b"PAR1"), "not a readable Parquet"),
-            (self.put("d.zip", b""), "unpack"),
+            (self.put("d.zip", b""), "not a readable .zip"),
+            (self.put("d.rar", b""), "unpack"),
             ("cifar10", "No such file.*tfds:cifar10"),
             ("builtin:mnist", "builtin:fashion-mnist"),
         ]:

@@ -29,6 +29,11 @@ class ManifestTest(DataTestCase):
         ("empty_columns", CLEAN.replace("\n", ",,\n")),
         ("backslashes", CLEAN.replace("x/", ".\\x\\")),
         ("spaces", CLEAN.replace(",", " , ")),
+        ("title", "My labels, second try\nMade today\n\n" + CLEAN),
+        ("padded_title", "My labels;\n" + CLEAN.replace(",", ";")),
+        ("title_over_another_name", "Dogs,\n" + CLEAN.replace("path", "pic")),
+        ("separator_line", "sep=;\r\n" + CLEAN.replace(",", ";")),
+        ("no_header", CLEAN.removeprefix("path,label\n")),
         ("index_column", ',label,path\n0,dog,x/1.png\n1,"007",x/é.png'),
     )
     def test_csv(self, text):
@@ -41,8 +46,9 @@ class ManifestTest(DataTestCase):
 
     @parameterized.parameters(
         ("m.csv", CLEAN.encode("cp1252"), "not UTF-8"),
-        ("m.csv", "x/1.png,dog\nx/2.png,cat\n", "first row.*image_column"),
-        ("m.csv", "My labels\n" + CLEAN.replace("\n", ",x\n"), "line 2.*header must come first"),
+        ("m.csv", "a,b\n1,dog\n1,cat\n", "no image column.*image_column"),
+        ("m.jsonl", "[" * 100_000, "line 1.*nested too deeply"),
+        ("m.jsonl", '{"path": "x/1.png", "label": ' + "[" * 99 + "]" * 99 + "}", "nested lists"),
         ("m.csv", CLEAN + "x/a,b.png,dog\n", "line 4.*quotes"),
         ("m.csv", CLEAN + '"x/2.png,dog\nx/3.png,dog\n', "line 4.*quotes"),
         ("m.csv", "path,label,label\nx/1.png,a,b\n", "name of its own"),

@@ -9,7 +9,7 @@ from absl.testing import parameterized
 from data_fixtures import DataTestCase, encoded, left_out, noise, reason
 from PIL import Image, ImageFile
 
-from cbpf_jax.data import pixels, png
+from cbpf_jax.data.decoding import pixels, png
 
 RGB = noise(6, 5, 3)
 GREY = noise(6, 5)
@@ -37,7 +37,9 @@ def pillow_pixels(data):
 
 class DecodeTest(parameterized.TestCase):
     def assert_decodes_to(self, data, expected):
-        np.testing.assert_array_equal(np.asarray(pixels.decode(data)), expected, strict=True)
+        np.testing.assert_array_equal(
+            np.asarray(pixels.decode(data).upright()), expected, strict=True
+        )
         self.assertEqual(tuple(pixels.measure(data)), expected.shape[:2])
 
     @parameterized.parameters("PNG", "BMP", "PPM", "TIFF", "WEBP", "GIF")
@@ -99,7 +101,7 @@ class DecodeTest(parameterized.TestCase):
         exact = []
         for length in range(len(data)):
             try:
-                image = pixels.decode(data[:length])
+                image = pixels.decode(data[:length]).image
             except (OSError, ValueError, SyntaxError):
                 continue
             np.testing.assert_array_equal(image, RGB)

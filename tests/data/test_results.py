@@ -63,6 +63,12 @@ class CoverageTest(AuditTestCase):
         self.assertRegex(result.summary["caveat"], cause or "^$")
         self.assertEqual(result.keep.sum(), 40)
 
+    def test_a_class_of_broken_links_counts(self):
+        self.put_images("train/a/1.png", "train/b/1.png", "val/a/1.png")
+        (self.root / "train/c").mkdir()
+        (self.root / "train/c/1.png").symlink_to("nothing")
+        self.assertEqual(cbpf_jax.audit(self.root).verdict, "inconclusive")
+
     def test_unjudged_images_count(self):
         self.smallest_class = 4
         result = cbpf_jax.audit(IMAGES, [2, 2, 2, *LABELS[3:]])

@@ -8,14 +8,16 @@ import os
 import socket
 import tarfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
 from data_fixtures import DataTestCase, noise
-from tensorflow_datasets.core import constants
+from tensorflow_datasets.core import FileFormat, constants
 
-from cbpf_jax.data import DataOptions, tfds_cifar10
+from cbpf_jax.data import DataOptions
 from cbpf_jax.data.opening import open_stored
+from cbpf_jax.data.readers import tfds_cifar10
 from cbpf_jax.data.source import Target
 
 NAMES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -46,6 +48,7 @@ class TfdsTest(DataTestCase):
         self.enterContext(mock.patch.object(constants, "DATA_DIR", str(self.home / "tfds")))
         self.enterContext(mock.patch.dict(os.environ, TFDS_DATA_DIR=constants.DATA_DIR))
         self.enterContext(mock.patch.dict(os.environ, no_proxy="127.0.0.1"))
+        self.enterContext(mock.patch.object(tfds_cifar10, "_PAUSES_SECONDS", (0, 0)))
         self.archive = self.put("cifar.tar.gz", official_archive())
         handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=self.root)
         server = self.enterContext(http.server.HTTPServer(("127.0.0.1", 0), handler))
@@ -68,11 +71,34 @@ class TfdsTest(DataTestCase):
         np.testing.assert_array_equal(np.concatenate([train.labels, test.labels]), LABELS)
         self.assertEqual(self.load("tfds:cbpf_cifar10").fingerprint, train.fingerprint)
 
-        open_stored("tfds:cifar10", DataOptions()).write([1, 5], Target(self.root, None, False))
+        open_stored("tfds:cifar10", DataOptions()).write([1, 5, 21], Target(self.root, None, False))
         self.assertEqual(list(self.root.iterdir()), [self.root / "data.npz"])
         with np.load(self.root / "data.npz") as exported:
             np.testing.assert_array_equal(exported["images"], IMAGES[[1, 5]])
             self.assertEqual(list(exported["class_names"][exported["labels"]]), ["horse", "dog"])
+            np.testing.assert_array_equal(exported["test_images"], IMAGES[[21]])
+
+    def test_without_the_array_record_library(self):
+        with mock.patch.object(tfds_cifar10.importlib.util, "find_spec", return_value=None):
+            self.assertEqual(tfds_cifar10.native_format().value, "parquet")
+        with mock.patch.object(tfds_cifar10, "native_format", return_value=FileFormat.PARQUET):
+            self.load("tfds:cifar10")
+        self.assertNotEmpty(list(self.home.glob("tfds/**/*.parquet*")))
+        np.testing.assert_array_equal(self.load("tfds:cifar10", split="all").images, IMAGES)
+
+    def test_tasks_that_start_together_download_once_and_try_again(self):
+        fetch, failures = tfds_cifar10._fetch, [ConnectionResetError()]
+
+        def flaky():
+            if failures:
+                raise failures.pop()
+            return fetch()
+
+        with mock.patch.object(tfds_cifar10, "_fetch", side_effect=flaky) as fetching:
+            with ThreadPoolExecutor(2) as tasks:
+                builders = list(tasks.map(lambda _: tfds_cifar10.prepared_cifar10(), range(2)))
+            self.assertEqual(fetching.call_count, 2)
+        self.assertEqual([b.info.splits["train"].num_examples for b in builders], [20, 20])
 
     def test_offline_says_how_to_pass_a_local_copy(self):
         with socket.socket() as not_listening:

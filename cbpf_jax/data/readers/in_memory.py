@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cbpf_jax.data import columns, pixels
-from cbpf_jax.data.arrays import as_pixels, white_level
+from cbpf_jax.data import columns
+from cbpf_jax.data.decoding import formats, pixels
+from cbpf_jax.data.decoding.arrays import ArrayReading, needs_survey
 from cbpf_jax.data.labels import declared_names, label_text
 from cbpf_jax.data.options import DataOptions
 from cbpf_jax.data.source import Entry, Picture, Problem, Source
@@ -41,25 +42,25 @@ class InMemory(Source):
         if labels is None and getattr(items, "target_transform", None) is None:
             self.class_order = declared_names(getattr(items, "classes", ()))
         self.entries = []
-        self._white = white_level(self._list_entries())
+        self._reading = ArrayReading(self._list_entries())
+        self._settle_labels(options)
 
-    def pictures(self, rows: Sequence[int]) -> Iterator[Picture]:
+    def pictures(self, rows: Sequence[int]) -> Iterator[Picture | Problem]:
         for row in rows:
             picture, _ = self._item(row)
-            yield as_pixels(picture, self._white) if isinstance(picture, np.ndarray) else picture
+            yield self._reading.pixels(picture) if isinstance(picture, np.ndarray) else picture
 
     def _list_entries(self) -> Iterator[np.ndarray]:
-        """Fills `entries`, and yields the arrays whose scale is in doubt on the same pass."""
+        """Fills `entries`, and yields the arrays that need a survey on the same pass."""
         for row in range(len(self._items)):
             try:
                 picture, label = self._item(row)
             except OSError as error:  # A data set that decodes on access met a damaged file.
-                problem = Problem("unreadable", pixels.explain(error))
-                self.entries.append(Entry(str(row), "", problem=problem))
+                self.entries.append(Entry(str(row), "", problem=pixels.explain(error)))
                 continue
             text = label_text(label, self.class_order) if self._options.has_labels else ""
             self.entries.append(Entry(str(row), text))
-            if isinstance(picture, np.ndarray) and picture.dtype != np.uint8:
+            if isinstance(picture, np.ndarray) and needs_survey(picture.shape, picture.dtype):
                 yield picture
 
     def _item(self, row: int) -> tuple[Picture, Any]:
@@ -67,7 +68,7 @@ class InMemory(Source):
         if self._labels is not None:
             return _picture(item), self._labels[row]
         if isinstance(item, Mapping):
-            image_key, label_key = self._keys or self._find_keys(list(item))
+            image_key, label_key = self._keys or self._find_keys(item)
             return _picture(item[image_key]), item.get(label_key)
         if isinstance(item, tuple | list) and len(item) == 2:
             return _picture(item[0]), item[1]
@@ -75,12 +76,26 @@ class InMemory(Source):
             return _picture(item), None
         raise InputError(f"Item {row} is not an (image, label) pair: pass the labels as well.")
 
-    def _find_keys(self, names: list[str]) -> tuple[str, str | None]:
-        label_key = columns.label_column(names, self._options, "The data set")
-        self._keys = columns.picture_column(names, self._options, "The data set"), label_key
+    def _find_keys(self, item: Mapping[str, Any]) -> tuple[str, str | None]:
+        names, options, title = list(item), self._options, "The data set"
+        label_key = columns.label_column(names, options, title)
+        pictures = [name for name in names if _holds_picture(item[name])]
+        if pictures and not options.image_column:
+            self._keys = columns.sole_image_column(pictures, options, title), label_key
+        else:
+            self._keys = columns.picture_column(names, options, title), label_key
         feature = (getattr(self._items, "features", None) or {}).get(label_key)
         self.class_order = declared_names(getattr(feature, "names", ()))
         return self._keys
+
+
+def _holds_picture(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return "bytes" in value
+    if isinstance(value, bytes):
+        return formats.looks_like_image(value)
+    shape = getattr(value, "shape", ())
+    return isinstance(value, Image.Image) or sum(side > 4 for side in shape) > 1
 
 
 def _picture(value: Any) -> Picture:

@@ -1,6 +1,7 @@
 """Data sets that TensorFlow Datasets has prepared, read without TensorFlow."""
 
 import functools
+import itertools
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -12,13 +13,14 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core import read_only_builder
 from tensorflow_datasets.proto import tf_example_pb2
 
-from cbpf_jax.data import cache, columns
+from cbpf_jax.data import columns
+from cbpf_jax.data.decoding import cache
 from cbpf_jax.data.labels import declared_names, label_text
-from cbpf_jax.data.npz import write_array
 from cbpf_jax.data.options import DataOptions
+from cbpf_jax.data.readers.npz import write_array
+from cbpf_jax.data.readers.tfds_cifar10 import native_format, prepared_cifar10
 from cbpf_jax.data.source import Entry, Picture, StoredSource, Target, offsets_within, stamp_of
 from cbpf_jax.data.splits import split_name, split_rank
-from cbpf_jax.data.tfds_cifar10 import prepared_cifar10
 from cbpf_jax.errors import InputError
 
 _BATCH_RECORDS = 256
@@ -38,7 +40,8 @@ class Tfds(StoredSource):
             return [key for key, feature in features.items() if isinstance(feature, kind)]
 
         title = f"tfds:{name}"
-        self._image_key = columns.picture_column(keys_of(tfds.features.Image), options, title)
+        self._image_key = columns.sole_image_column(keys_of(tfds.features.Image), options, title)
+        self.withheld = [key for key in keys_of(tfds.features.Image) if key != self._image_key]
         label_key = columns.label_column(keys_of(tfds.features.ClassLabel), options, title)
         self.class_order = declared_names(features[label_key].names if label_key else ())
         self.stamp = stamp_of(sorted(Path(builder.data_dir).iterdir())) + self._image_key
@@ -69,12 +72,15 @@ class Tfds(StoredSource):
             tempfile.TemporaryDirectory(dir=target.scratch) as slot,
             zipfile.ZipFile(target.path_for("data.npz"), "w") as archive,
         ):
-            decoded = cache.decoded(self, rows, Path(slot, "pixels"))
-            for row, reason in decoded.failures.items():
-                raise InputError(f"Row {row} cannot be exported: {reason}.")
+            decoded = cache.decoded(self, rows, Path(slot, "pixels"), cache.Request())
+            for row, problem in decoded.failures.items():
+                raise InputError(f"Row {row} cannot be exported: {problem.reason}.")
             labels = np.array([index_of.get(self.entries[row].label, -1) for row in rows])
-            names = np.array(self.class_order)
-            arrays = {"images": decoded.images, "labels": labels, "class_names": names}
+            arrays, start = {"class_names": np.array(self.class_order)}, 0
+            for split, same in itertools.groupby(self.entries[row].split for row in rows):
+                prefix, stop = f"{split}_" if start else "", start + len(list(same))
+                arrays[f"{prefix}images"] = decoded.upright.images[start:stop]
+                arrays[f"{prefix}labels"], start = labels[start:stop], stop
             for name, array in arrays.items():
                 parts = (array[row : row + 1] for row in range(len(array)))
                 write_array(archive, name, array.shape, array.dtype, parts)
@@ -85,15 +91,18 @@ class Tfds(StoredSource):
                 records = self._records(split)
                 for start in range(0, len(indices), _BATCH_RECORDS):
                     for record in records.__getitems__(indices[start : start + _BATCH_RECORDS]):
-                        yield tf_example_pb2.Example.FromString(record).features.feature[key]
+                        yield tf_example_pb2.Example.FromString(bytes(record)).features.feature[key]
 
 
 def _find_prepared(name: str) -> tfds.core.DatasetBuilder:
-    remedy = f"Run `tfds build {name} --file_format=array_record`, or pass a path."
+    remedy = (
+        "Pass the path of a local copy, or prepare it with `tfds build "
+        f"{name} --file_format={native_format().value}` where TensorFlow is installed."
+    )
     try:
         builder = read_only_builder.builder_from_files(name)
     except (tfds.core.DatasetNotFoundError, ValueError):
         raise InputError(f"TFDS has no prepared data set '{name}'. {remedy}") from None
-    if builder.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
-        raise InputError(f"{builder.data_dir} is not in the ArrayRecord format. {remedy}")
+    if builder.info.file_format not in (native_format(), tfds.core.FileFormat.PARQUET):
+        raise InputError(f"{builder.data_dir} is in a format that cannot be read here. {remedy}")
     return builder

@@ -1,0 +1,1 @@
+"""Folders and archives as lists of files, and what their names and layout mean."""
