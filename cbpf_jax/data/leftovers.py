@@ -66,7 +66,7 @@ def left_behind(
     if files:
         # Those nearest the top are the likeliest to matter.
         named = sorted(files, key=lambda name: len(folder_of(name)))
-        lines.append(f"{len(files):,} other files or rows, not examined: {_some(named)}")
+        lines.append(f"other files or rows, which were not examined: {_some(named)}")
     if source.withheld:
         lines.append(f"columns, arrays or members that were not examined: {_some(source.withheld)}")
     return [printable(line) for line in lines]

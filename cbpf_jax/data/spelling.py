@@ -3,6 +3,7 @@
 import collections
 import decimal
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from cbpf_jax.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{0,40}|,00?)?([eE][+-]?[0-9]{1,2})?")
 _MISSING = {"nan", "na", "n/a", "#n/a", "<na>", "null", "none"}
+_CONNECTIVES = {"of", "with", "without", "in", "on", "the", "no", "not", "-"}
 _MOST_NOTED = 3
 
 
@@ -39,7 +41,9 @@ def unify(
         if label in fixed or (numbers[label] is None and (keep_case or len(label) == 1)):
             alike[label, "as written"].append(label)
         else:
-            alike[label.casefold() if numbers[label] is None else numbers[label]].append(label)
+            alike[_as_seen(label).casefold() if numbers[label] is None else numbers[label]].append(
+                label
+            )
     classes, notes = {"": ""}, []
     for spellings in alike.values():
         name, value = spellings[0], numbers[spellings[0]]
@@ -55,7 +59,7 @@ def unify(
 
 def refuse_combinations(labels: Collection[str]) -> None:
     """Refuses labels that each list several tags. A name with a space in it is still a class."""
-    listed = [label for label in labels if label]
+    listed = [label for label in labels if label and _CONNECTIVES.isdisjoint(label.lower().split())]
     for separator, is_plain in ((r"[|;]|['\"], ?['\"]", False), (r"[\s,]+", True)):
         tags = {x: {tag.strip(" []'\"") for tag in re.split(separator, x)} for x in listed}
         uses = collections.Counter(tag for found in tags.values() for tag in found)
@@ -70,7 +74,13 @@ def refuse_combinations(labels: Collection[str]) -> None:
 
 
 def _number(label: str) -> decimal.Decimal | None:
-    return decimal.Decimal(label.replace(",", ".")) if _NUMBER.fullmatch(label) else None
+    text = _as_seen(label)
+    return decimal.Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def _as_seen(label: str) -> str:
+    """Without invisible characters, and with wide ones made narrow."""
+    return "".join(filter(str.isprintable, unicodedata.normalize("NFKC", label)))
 
 
 def _whole_number(spellings: Sequence[str], value: int, among_numbers: bool) -> str:

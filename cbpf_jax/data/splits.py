@@ -1,6 +1,7 @@
 """The names that splits go by, and which one a request means."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 from cbpf_jax.errors import InputError
@@ -8,6 +9,8 @@ from cbpf_jax.errors import InputError
 STANDARD_SPLITS = ("train", "val", "test")
 UNASSIGNED = "unassigned"
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_SPELLINGS |= {"dev": "val", "eval": "test", "evaluation": "test"}
+SPLIT_WORDS = {*STANDARD_SPLITS, *_SPELLINGS}
 
 
 class NoSuchSplit(InputError):
@@ -16,7 +19,7 @@ class NoSuchSplit(InputError):
 
 def split_name(text: str) -> str:
     """One spelling for each split: "Validation" is "val"."""
-    name = text.strip().lower()
+    name = unicodedata.normalize("NFKC", text).strip().strip(".,;:'\"").lower()
     return _SPELLINGS.get(name, name) or UNASSIGNED
 
 

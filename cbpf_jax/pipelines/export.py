@@ -152,8 +152,9 @@ def _changed(audit: _Audit) -> InputError:
 
 
 def _statuses(workdir: Path, audit: _Audit, source: StoredSource, data: ImageSet) -> dict[str, str]:
-    ids, strays = ([entry.id for entry in group] for group in (source.entries, source.strays))
-    statuses = read_statuses(workdir, ids, strays)
+    # Opening a folder to review it may add a file such as .DS_Store.
+    optional = [entry.id for entry in (*source.entries, *source.strays) if not entry.is_image]
+    statuses = read_statuses(workdir, [e.id for e in source.entries if e.is_image], optional)
     if "digest" not in audit.recorded and not _has_same_ids(workdir, statuses, data.ids):
         raise _changed(audit)
     return statuses
@@ -188,7 +189,7 @@ def _chosen_rows(
     source: StoredSource, statuses: Mapping[str, str], include_unjudged: bool
 ) -> set[int]:
     wanted = ("keep", "unjudged") if include_unjudged else ("keep",)
-    rows = [row for row, entry in enumerate(source.entries) if statuses[entry.id] in wanted]
+    rows = [row for row, entry in enumerate(source.entries) if statuses.get(entry.id) in wanted]
     if not rows:
         hint = "; --include_unjudged takes the unjudged ones" * ("unjudged" in statuses.values())
         raise InputError(f"No image has the status keep{hint}.")

@@ -52,6 +52,7 @@ class FoldersTest(DeliveryTestCase):
         ("{name}/201{half}/{i}.png", ""),
         ("{name}/batch_{half}/{i}.png", ""),
         ("train2017/{name}/{i}.png", "val2017/{name}/{i}.png"),
+        ("train/{name}/{i}.png", "dev/{name}/{i}.png unlabeled/{i}.png"),
         ("TrainSet/{name}/{i}.png", "TestSet/{i}.png"),
         ("train/train/{name}/{i}.png", "test/test/{i}.png"),
         ("train_images/{name}/{i}.png", "train_masks/{name}/{i}.png test_images/{i}.png"),
@@ -212,6 +213,10 @@ class TablesTest(DeliveryTestCase):
         self.assert_refused("both label.*table=a.csv", self.load, image_folder="images")
         self.assert_reads_rightly(image_folder="images", table="a.csv")
 
+    def test_test_images_never_stand_in_for_missing_ones(self):
+        self.deliver("test/{i}.png", files={"train.csv": ("id,label", "{i},{name}")})
+        self.assert_refused("None of the images", self.load)
+
     def test_images_that_are_not_below_the_table(self):
         self.deliver("images/{i}.png", files={"meta/l.csv": ("file,label", "{i}.png,{name}")})
         self.assert_refused("folder that holds both", self.load, self.root / "meta/l.csv")
@@ -230,6 +235,7 @@ class LabelsTest(DeliveryTestCase):
         ("0.0 10.0 2.0", ("0", "2", "10"), [0, 2, 1]),
         ("cat Cat cat DOG nan", ("DOG", "cat", "nan"), [1, 1, 1, 0, 2]),
         ("7 7.0 other", ("7", "other"), [0, 0, 1]),
+        ("cat cat ca\u200bt \uff11 1 1", ("1", "cat"), [1, 1, 1, 0, 0, 0]),
         ("A a 007", ("007", "A", "a"), [1, 2, 0]),
     )
     def test_spellings(self, labels, names, indices):
@@ -254,6 +260,10 @@ class LabelsTest(DeliveryTestCase):
 
     def test_names_with_spaces_are_classes(self):
         names = ["tiger", "tiger shark", "tiger cat", "cat", "white shark", "golf ball", "gas pump"]
+        self.assertCountEqual(self.load_labels(names).class_names, names)
+
+    def test_phrases_are_classes(self):
+        names = [f"{a} of {b}" for a in ("ace", "two", "ten", "king") for b in ("clubs", "hearts")]
         self.assertCountEqual(self.load_labels(names).class_names, names)
 
     def test_other_multi_label_tables(self):

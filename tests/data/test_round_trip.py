@@ -218,6 +218,7 @@ class LeftBehindTest(AuditTestCase):
         for name in ("LICENSE", "README.dataset.txt", "readme.py", "docs/README.md", "notes.txt"):
             self.put(name, "text")
         cbpf_jax.audit(self.root, workdir=self.workdir)
+        self.put("train/.DS_Store", "added since")
         files, printed = self.exported()
         self.assertEqual(files, ["LICENSE", "README.dataset.txt", *kept])
         for words in (str(self.root), "val (2)", "unjudged (1)", "notes.txt", "c from 2 to 1"):

@@ -36,7 +36,7 @@ def label_tables(tree: Tree, options: DataOptions) -> list[Listing]:
     Raises:
       InputError: if class folders and a table disagree, or two tables list the same images.
     """
-    tried = list(_tried(tree, options))
+    tried = sorted(_tried(tree, options), key=lambda table: (-_likelihood(table.id), table.id))
     listings = [outcome for outcome in tried if isinstance(outcome, Listing)]
     unusable = [outcome for outcome in tried if isinstance(outcome, _Unusable)]
     if tried and (by_folder := _folder_classes(tree, options)):
@@ -72,7 +72,7 @@ def _folder_classes(tree: Tree, options: DataOptions) -> dict[str, str]:
 
 
 def _tried(tree: Tree, options: DataOptions) -> Iterator[Listing | _Unusable]:
-    """Each table that lists images, or why it cannot be used; likelier ones first."""
+    """Each table that lists images, or why it cannot be used."""
     images = [file for file in tree.files if file.is_image]
     sidecars = {file.stem for file in images}
     candidates = [
@@ -85,7 +85,7 @@ def _tried(tree: Tree, options: DataOptions) -> Iterator[Listing | _Unusable]:
     ]
     candidates.sort(key=lambda file: (-_likelihood(file.id), len(file.folder)))
     locator = Locator(tree, options.image_folder)
-    for file in candidates[:_MOST_TABLES] if images else ():
+    for file in sorted(candidates[:_MOST_TABLES], key=tree.position) if images else ():
         if (outcome := _try(tree, file, locator, options)) is not None:
             yield outcome
 

@@ -80,10 +80,14 @@ class InMemory(Source):
         names, options, title = list(item), self._options, "The data set"
         label_key = columns.label_column(names, options, title)
         pictures = [name for name in names if _holds_picture(item[name])]
-        if pictures and not options.image_column:
-            self._keys = columns.sole_image_column(pictures, options, title), label_key
-        else:
-            self._keys = columns.picture_column(names, options, title), label_key
+        try:
+            image_key = columns.picture_column(names, options, title)
+        except columns.NoColumn:
+            if not pictures:
+                raise
+            image_key = pictures[0]
+        others = [name for name in pictures if name != image_key]
+        self._keys = columns.sole_image_column([image_key, *others], options, title), label_key
         feature = (getattr(self._items, "features", None) or {}).get(label_key)
         self.class_order = declared_names(getattr(feature, "names", ()))
         return self._keys

@@ -89,9 +89,9 @@ def _split_of(name: str) -> str:
 def _infer_depths(folders: Collection[Folder]) -> tuple[int | None, int]:
     top = _below_wrappers(folders, 0, stop_at_split=True)
     tops = _names(folders, top)
-    splits = set(filter(names.plain_split, tops))
+    splits = set(filter(_split_of, tops))
     in_splits = [folder for folder in folders if len(folder) > top and folder[top] in splits]
-    several = len(set(map(names.plain_split, splits))) > 1 and 2 * len(splits) >= len(tops)
+    several = len(set(map(_split_of, splits))) > 1 and 2 * len(splits) >= len(tops)
     if (splits and splits == tops) or several or _names(in_splits, top + 1):
         if len(splits) == 1 and splits != tops:
             raise NoClassFolders(

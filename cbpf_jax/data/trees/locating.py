@@ -70,16 +70,20 @@ class Locator:
         index = collections.defaultdict(list)
         for file in images:
             if file.folder not in masks:
-                for key in {file.name, file.stem}:
-                    index[key].append(file)
+                for last in {file.name, file.stem}:
+                    index[last].append(file)
+                    index["".join(file.folder[-1:]) + f"/{last}"].append(file)
         return index
 
     def _candidates(self, name: str, label: str) -> list[Found]:
         """The images whose path ends as the name does, or is how the name ends."""
         *folder, last = os.path.normpath(name).split("/")
+        # The folder narrows the search where every class has a `1.png`.
+        keys = [f"{folder[-1]}/{last}", f"/{last}"] if folder else [last]
         found = [
             file
-            for file in self._index.get(last, ())
+            for key in dict.fromkeys(keys)
+            for file in self._index.get(key, ())
             if all(a == b for a, b in zip(reversed(folder), reversed(file.folder), strict=False))
         ]
         return [file for file in found if label in file.folder] or found
@@ -87,6 +91,9 @@ class Locator:
     def _losers(self, choices: dict[int, list[Found]], split: str) -> set[Folder]:
         """Where names recur in the folders of several splits, the folders of the other splits."""
         losers = set()
+        if split == "train":  # Test images may reuse the names of training images that are absent.
+            folders = {file.folder for found in choices.values() for file in found}
+            losers = {folder for folder in folders if split_mentioned("/".join(folder)) == "test"}
         for found in choices.values():
             if len(found) > 1:
                 splits = {file.folder: split_mentioned("/".join(file.folder)) for file in found}

@@ -2,7 +2,7 @@
 
 import re
 
-from cbpf_jax.data.splits import split_mentioned, words
+from cbpf_jax.data.splits import SPLIT_WORDS, split_mentioned, words
 
 _PICTURES = {"image", "images", "img", "imgs", "jpeg", "jpegs", "jpg", "jpgs", "png", "pngs"}
 _PICTURES |= {"photos", "pictures", "pics"}
@@ -11,8 +11,7 @@ _COMPANIONS |= {"ground", "truth", "annotation", "annotations", "label", "labels
 _COMPANIONS |= {"thumbnails", "thumbs", "previews"}
 _CHUNKS = {"part", "batch", "chunk", "shard", "fold", "folder", "dir", "set", "subset", "split"}
 _FILLERS = {"data", "dataset", "files", "input", "all", "unlabelled", "unlabeled", "v"}
-_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-_GENERIC = _PICTURES | _COMPANIONS | _CHUNKS | _FILLERS | _SPLITS
+_GENERIC = _PICTURES | _COMPANIONS | _CHUNKS | _FILLERS | SPLIT_WORDS
 _CAMERAS = {"dsc", "dscn", "dscf", "dji", "gopr", "pxl", "p", "cam", "camera", "screenshot"}
 _CAMERAS |= {"photo", "pic", "picture", "frame", "scan", "sample", "tile", "file", "id"}
 
