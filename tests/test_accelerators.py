@@ -32,7 +32,7 @@ from cbpf_jax.training.supervised import Rows
 
 IMAGES, LABELS = toy_sets.textures(320)
 BRIEF = Recipe(epochs=0.3, batch_size=32, learning_rate=0.02, augment=True)
-SEMI = dataclasses.replace(QUICK, steps=40, batch_size=8, ratio=2)
+SEMI = dataclasses.replace(QUICK, steps=30, batch_size=8, ratio=2)
 
 
 def lowered(function, *arguments, platforms=("cuda", "tpu")):

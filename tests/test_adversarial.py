@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 import toy_sets
 from absl.testing import parameterized
 
@@ -12,6 +13,7 @@ RECIPE = Recipe(epochs=3.0, batch_size=32, learning_rate=0.1)
 IMAGES, LABELS = toy_sets.textures(300, seed=1)
 
 
+@pytest.mark.slow
 class AdversarialTest(parameterized.TestCase):
     @classmethod
     def setUpClass(cls):

@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 import scipy.linalg
 import scipy.stats
 import toy_sets
@@ -25,6 +26,7 @@ SETTINGS = {
 }
 
 
+@pytest.mark.slow
 class AgainstAPatchTest(parameterized.TestCase):
     @classmethod
     def setUpClass(cls):

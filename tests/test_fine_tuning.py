@@ -37,6 +37,7 @@ class Mixer(nn.Module):
         return layers.classify(self, nn.Dropout(0.1)(x, not train), self.num_outputs), [x]
 
 
+@pytest.mark.slow
 class AnyModelTest(parameterized.TestCase):
     def setUp(self):
         self.enter_context(mock.patch.dict(MODELS, mixer=Mixer))
@@ -90,8 +91,8 @@ class AnyModelTest(parameterized.TestCase):
 
 
 class PretrainedTest(parameterized.TestCase):
-    @pytest.mark.slow
     @parameterized.parameters(1, 4)
+    @pytest.mark.slow
     def test_published_weights_land_under_their_names_and_the_rest_is_new(self, channels):
         generator, published = np.random.default_rng(0), {}
 

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import chex
+import pytest
 import toy_sets
 from absl.testing import parameterized
 from test_cli import ROOT, run
@@ -17,7 +18,11 @@ import cbpf_jax
 
 # gRPC would send even loopback traffic to a proxy.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-ENVIRONMENT |= {"JAX_NUM_CPU_DEVICES": "1", "JAX_PLATFORMS": "cpu"}
+ENVIRONMENT |= {"JAX_NUM_CPU_DEVICES": "1", "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT)}
+# The command line, but quicker to give up on a silent process.
+IMPATIENT = (
+    "from cbpf_jax import cli, parallel; parallel._SECONDS_TO_MISS_A_PROCESS = 10; cli.main()"
+)
 JOBS = {
     "cifar_cbpf:quick": [
         *("--config.train.epochs=2", "--config.train.augment=false", "--config.gap.num_models=1"),
@@ -31,6 +36,7 @@ JOBS = {
 }
 
 
+@pytest.mark.slow
 class HostsTest(parameterized.TestCase):
     def setUp(self):
         if not socket.gethostbyname(socket.gethostname()).startswith("127."):
@@ -41,7 +47,7 @@ class HostsTest(parameterized.TestCase):
     def start(self, *arguments):
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
-        command = [sys.executable, ROOT / "launch.py", *arguments, "--distributed"]
+        command = [sys.executable, "-c", IMPATIENT, *arguments, "--distributed"]
         command += [f"--coordinator={address}", "--num_processes=2"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         pair = [

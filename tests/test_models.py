@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from absl.testing import parameterized
 
 from cbpf_jax import parallel
@@ -48,6 +49,7 @@ class ModelsTest(parameterized.TestCase):
         # The usual CIFAR form, less the convolutions' biases, which batch normalisation cancels.
         ("vgg16", 32, 10, 14_728_266 - 4224),
     )
+    @pytest.mark.slow
     def test_parameter_count_is_the_published_one(self, name, size, classes, expected):
         init = functools.partial(MODELS[name](classes).init, train=False)
         params = jax.eval_shape(init, jax.random.key(0), np.zeros((1, size, size, 3)))["params"]
@@ -71,11 +73,13 @@ class ModelsTest(parameterized.TestCase):
         self.assertGreater(np.abs(logits[0] - logits[1]).max(), 0)
 
     @parameterized.product(shape=[(3, 5, 7, 33), (12, 32, 32, 64)], form=[(3, 1), (3, 2), (1, 1)])
+    @pytest.mark.slow
     def test_products_match_the_plain_convolution(self, shape, form):
         for error in errors_against_flax(shape, *form, bfloat16=True):
             self.assertBetween(error, 1e-4, 5e-3)
 
     @parameterized.parameters([((3, 5, 7, 33),), ((12, 32, 16, 64),), ((1, 2, 1, 16),)])
+    @pytest.mark.slow
     def test_winograd_matches_the_plain_convolution(self, shape):
         with mock.patch.object(winograd, "conv3x3", wraps=winograd.conv3x3) as route:
             self.assertLess(max(errors_against_flax(shape, 3, 1, bfloat16=False)), 1e-5)

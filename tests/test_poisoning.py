@@ -1,10 +1,12 @@
 import collections
+from unittest import mock
 
 import numpy as np
+import pytest
 import toy_sets
 from absl.testing import parameterized
 
-from cbpf_jax.attacks import catalogue, poisoning, scoring
+from cbpf_jax.attacks import catalogue, optimised, poisoning, scoring
 from cbpf_jax.attacks.backdoor import AttackOptions
 from cbpf_jax.attacks.poisoning import CLEAN, COVER, POISON
 from cbpf_jax.errors import InputError
@@ -56,6 +58,8 @@ class PoisoningTest(parameterized.TestCase):
         self.assertEqual(set(LABELS[roles == COVER]), {5, 7})
         self.assertEqual((roles == COVER).sum(), 20)
 
+    @pytest.mark.slow
+    @mock.patch.object(optimised, "_STEPS", 30)
     def test_optimised_trigger_keeps_its_bound_and_its_labels(self):
         data, roles = plant("optimised", rate=0.02)
         self.assertEqual(np.abs(data.images.astype(int) - IMAGES).max(), 16)
@@ -79,6 +83,7 @@ class PoisoningTest(parameterized.TestCase):
         ({"epsilon": 0.0, "weak_share": 0.5, "strengthening": "noisy"}, {0: 20, 17: 20}, 0),
         ({"weak_share": 0.0, "strengthening": "interpolated"}, {17: 40}, 0),
     )
+    @pytest.mark.slow
     def test_the_generalised_attack_mixes_its_samples(self, options, changes, outsiders):
         data, roles = plant("label_consistent", rate=0.04, **options)
         np.testing.assert_array_equal(data.labels, LABELS)

@@ -7,6 +7,7 @@ from unittest import mock
 import chex
 import jax
 import numpy as np
+import pytest
 import scipy.special
 import toy_sets
 from absl.testing import parameterized
@@ -97,6 +98,7 @@ class FormulaTest(parameterized.TestCase):
         self.assertEqual(np.bincount(labels[balanced_sample(labels, 32, 0)]).tolist(), [11, 11, 10])
 
 
+@pytest.mark.slow
 class TrainingTest(parameterized.TestCase):
     def test_the_accelerator_path_on_one_device_matches(self):
         with plain_convolution():

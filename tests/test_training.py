@@ -5,6 +5,7 @@ from unittest import mock
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import toy_sets
 from absl.testing import parameterized
 
@@ -36,6 +37,7 @@ def platform(**answers):
     with mock.patch.multiple(parallel, **patches) if patches else contextlib.nullcontext():
         try:
             step.compile_dispatch.cache_clear()
+            classifier._compile_forward.cache_clear()
             yield
         finally:
             step.compile_dispatch.cache_clear()
@@ -49,6 +51,7 @@ def plain_convolution(**answers):
         yield
 
 
+@pytest.mark.slow
 class TrainingTest(parameterized.TestCase):
     def assert_same_weights(self, first, second, tolerance):
         for a, b in zip(*(jax.tree.leaves(m.variables) for m in (first, second)), strict=True):
@@ -147,6 +150,8 @@ class TrainingTest(parameterized.TestCase):
         self.assertAlmostEqual(scores["asr"], 100 * np.mean(expected[labels != 1] == 1), 2)
         self.assertGreater(scores["accuracy"], 85)
 
+
+class ScheduleTest(parameterized.TestCase):
     @parameterized.parameters((10, 4), (7, 7), (3, 8))
     def test_each_epoch_draws_each_row_once(self, count, batch_size):
         draw = ShuffledEpochs(Rows(np.arange(count), -np.arange(count)), batch_size, seed=0)

@@ -87,6 +87,8 @@ class WorkdirTest(absltest.TestCase):
                     workdir.stage("s", {"rate": rate}).run(lambda s=saved: s).arrays["x"]
                 )
         self.assertEqual(results, [0, 0, 2, 0])
+        displaced = self.path.glob("b/superseded/*/stages/s")
+        self.assertCountEqual([read_checkpoint(p / "final").arrays["x"] for p in displaced], [0, 2])
 
     def test_two_runs_cannot_share_a_directory(self):
         with Workdir(self.path), self.assertRaisesRegex(InputError, "another run"):

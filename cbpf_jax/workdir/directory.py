@@ -90,16 +90,16 @@ class Workdir:
 
     @parallel.by_leader
     def _make_way(self, path: Path, settings: Mapping[str, Any]) -> None:
-        if path.is_symlink():
-            path.unlink()
-        elif change := _change(path / SETTINGS, settings):
+        if change := _change(path / SETTINGS, settings):
             progress.say(f"{path.name}: computing again, because {change}")
             self.set_aside(path)
+        elif path.is_symlink():
+            path.unlink()
         if self._store and not path.exists():
             shared = self._store / "stages" / f"{path.name}-{digest(settings)}"
             for folder in (shared, path.parent):
                 folder.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(os.path.relpath(shared.resolve(), path.parent.resolve()))
+            _link(path, shared)
 
     @parallel.by_leader
     def retire(self, name: str) -> None:
@@ -116,7 +116,11 @@ class Workdir:
         destination = self._superseded / path.relative_to(self.path)
         if path.exists():
             destination.parent.mkdir(exist_ok=True)
-            path.rename(destination)
+            if path.is_symlink():
+                _link(destination, path)
+                path.unlink()
+            else:
+                path.rename(destination)
         return destination
 
     def stopwatch(self) -> Callable[[], float]:
@@ -146,6 +150,11 @@ def refuse_url(place: str | Path) -> None:
     )
 
 
+def _link(link: Path, target: Path) -> None:
+    """Relative, so that a work directory and its store can move together."""
+    link.symlink_to(os.path.relpath(target.resolve(), link.parent.resolve()))
+
+
 def _change(recorded: Path, settings: Mapping[str, Any]) -> str:
     """Names what differs from the recorded settings; empty if nothing does, or none exist."""
     if not recorded.exists():
@@ -153,5 +162,9 @@ def _change(recorded: Path, settings: Mapping[str, Any]) -> str:
     old = dict(flatten(json.loads(recorded.read_text())))
     new = dict(flatten(json.loads(json.dumps(settings))))
     changed = [key for key in {**new, **old} if old.get(key, "") != new.get(key, "")]
-    named = [f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3]]
+
+    def value(settings: dict[str, Any], key: str) -> str:
+        return repr(settings[key]) if key in settings else "unset"
+
+    named = [f"{key} was {value(old, key)} and is now {value(new, key)}" for key in changed[:3]]
     return ", ".join(named + [f"{len(changed) - 3} more settings differ"] * (len(changed) > 3))
