@@ -47,6 +47,8 @@ class FoldersTest(DeliveryTestCase):
         ("{name}_{i}.png", ""),
         ("images/{name}_{i}.png", "annotations/trimaps/{name}_{i}.png"),
         ("images/{name}/{i}.png", "segmentations/{name}/{i}.png"),
+        ("birds/images/{name}/{i}.png", "segmentations/{name}/{i}.png"),
+        ("{name}/train/{i}.png", "{name}/test_images/{i}.png"),
         ("{name}/images/{i}.png", "{name}/masks/{i}.png"),
         ("{name}/{i}.png", "{name}/@eaDir/{i}.png/SYNOPHOTO_THUMB_M.jpg"),
         ("{name}/201{half}/{i}.png", ""),
@@ -69,6 +71,7 @@ class FoldersTest(DeliveryTestCase):
         ("cars_train/{i}.png", "cars_test/{i}.png", "look like splits"),
         ("skin_images_part_{half}/{i}.png", "", "do not look like classes"),
         ("images/{i}.png", "depth/{i}.png", "do not look like classes"),
+        ("original/{i}.png", "resized/{i}.png", "do not look like classes"),
         ("IMG_{i}.png", "DSC_{i}.png", "not in a class folder"),
     )
     def test_folders_that_are_not_classes(self, images, others, message):
@@ -137,6 +140,10 @@ class TablesTest(DeliveryTestCase):
         ("train/a b {i}.png", "", "train.txt", "", "train/a b {i}.png {code}"),
         ("train/{name}/{i}.png", "val/{name}/{i}.png", "train.txt", "", "{name}/{i}.png {code}"),
         ("images/{name}/{i}.png", "", "train.txt", "", "{name}/{i}"),
+        ("train/00{half}/{i}.png", "", "metadata.csv", "file,label", "{i}.png,{name}"),
+        ("data/x/{name}/{i}.png", "", "train.txt", "", "/x/{name}/{i}.png {code}"),
+        ("img/000{i}.png", "", "l.csv", "id,label", "{i},{name}"),
+        ("img/{i}.PNG", "", "l.csv", "Picture,Finding", "{i}.png,{name}"),
         ("{i}.png", "", "list.csv", "", "{name},{i}.png"),
         ("{code}/{i}.png", "", "names.csv", "file,label", "{i}.png,{name}"),
     )
@@ -174,6 +181,11 @@ class TablesTest(DeliveryTestCase):
         self.assertEqual(self.assert_reads_rightly().origin.other_splits, {"val": 9, "test": 9})
         np.testing.assert_array_equal(self.load(split="val").images, OTHERS)
 
+    def test_one_table_for_the_folders_of_several_splits(self):
+        lines = "train/{i}.png,{name}\ntest/{i}.png,{name}"
+        self.deliver("train/{i}.png", "test/{i}.png", {"metadata.csv": ("file_name,label", lines)})
+        self.assertEqual(self.assert_reads_rightly().origin.other_splits, {"test": 9})
+
     def test_class_folders_and_a_table_that_disagree(self):
         self.deliver("{name}/{i}.png", files={"labels.csv": ("file,label", "{i}.png,{name}")})
         path = self.root / "labels.csv"
@@ -189,6 +201,7 @@ class TablesTest(DeliveryTestCase):
     def test_a_table_of_other_facts_leaves_class_folders_alone(self):
         files = {"sizes.csv": ("file,width", "{i}.png,{half}"), "images.txt": ("", "{i} {i}.png")}
         self.deliver("{name}/{i}.png", files=files)
+        self.put("ant/boxes.txt", "0.png\t1\t2\n1.png\t1\t3\n2.png\t2\t3\n")
         self.put("broken.csv", b"\xff\xfe")
         self.assert_reads_rightly()
 

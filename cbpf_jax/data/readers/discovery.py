@@ -12,7 +12,7 @@ from cbpf_jax.data.options import DataOptions
 from cbpf_jax.data.readers.folders import CLASS_FOLDERS, Folders
 from cbpf_jax.data.readers.listing import Listing, lists_images, possible_labels, understand
 from cbpf_jax.data.splits import UNASSIGNED, split_mentioned, split_rank, words
-from cbpf_jax.data.trees import foreign
+from cbpf_jax.data.trees import foreign, names
 from cbpf_jax.data.trees.layout import NoClassFolders
 from cbpf_jax.data.trees.locating import Locator
 from cbpf_jax.data.trees.tree import Found, Tree
@@ -39,7 +39,8 @@ def label_tables(tree: Tree, options: DataOptions) -> list[Listing]:
     tried = sorted(_tried(tree, options), key=lambda table: (-_likelihood(table.id), table.id))
     listings = [outcome for outcome in tried if isinstance(outcome, Listing)]
     unusable = [outcome for outcome in tried if isinstance(outcome, _Unusable)]
-    if tried and (by_folder := _folder_classes(tree, options)):
+    by_folder = _folder_classes(tree, options) if tried else {}
+    if by_folder and not any(_has_buckets(listing, by_folder) for listing in listings):
         for listing in listings:
             _refuse_disagreement(tree, listing, by_folder)
         for table in unusable:
@@ -144,6 +145,16 @@ def _mismatches(pairs: Sequence[tuple[str, str, str]]) -> list[tuple[str, str, s
     return [(name, own, label) for name, own, label in pairs if same.get(own) != label]
 
 
+def _has_buckets(listing: Listing, by_folder: dict[str, str]) -> bool:
+    """Whether the folders are numbers that have nothing to do with the table's labels."""
+    pairs = _pairs(listing, by_folder)
+    return (
+        all(map(names.is_bucket, set(by_folder.values())))
+        and {own for _, own, _ in pairs}.isdisjoint(label for *_, label in pairs)
+        and 3 * len(_mismatches(pairs)) > len(pairs)
+    )
+
+
 def _refuse_disagreement(tree: Tree, listing: Listing, by_folder: dict[str, str]) -> None:
     pairs = _pairs(listing, by_folder)
     if wrong := _mismatches(pairs):
@@ -158,7 +169,7 @@ def _refuse_disagreement(tree: Tree, listing: Listing, by_folder: dict[str, str]
 
 def _refuse_rival_columns(tree: Tree, table: _Unusable, by_folder: dict[str, str]) -> None:
     """Stops at a table with columns that may be classes, none of which is what the folders say."""
-    if table.listing is None:
+    if table.listing is None or not table.listing.table.has_header:
         return
     rivals = {
         name: _pairs(dataclasses.replace(table.listing, labels=labels), by_folder)
@@ -201,7 +212,11 @@ def _refuse_overlap(tree: Tree, listings: Sequence[Listing]) -> None:
 
 
 def _with_splits(listings: Sequence[Listing]) -> list[Listing]:
-    """A table without a split column is of the split that its path names."""
+    """A table without a split column is of the split that its path, or its images', names."""
+    if len(listings) == 1 and not (split_mentioned(listings[0].id) or any(listings[0].splits)):
+        splits = [names.split_in(file.folder) for file in listings[0].files]
+        if "train" in splits:
+            return [dataclasses.replace(listings[0], splits=[x or "train" for x in splits])]
     named = {listing.id: split_mentioned(listing.id) for listing in listings}
     present = {*named.values(), *(split for listing in listings for split in listing.splits)} - {""}
     default = UNASSIGNED if "train" in present else "train" if present else ""

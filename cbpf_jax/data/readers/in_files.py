@@ -35,7 +35,7 @@ def strays(tree: Tree, used: Collection[str], reason: str) -> list[Entry]:
     problem, entries = Problem("skipped", reason), []
     for file in tree.files:
         if file.id not in used:
-            split = next(filter(None, map(names.plain_split, file.folder)), "") * file.is_image
+            split = names.split_in(file.folder) if file.is_image else ""
             # "./" keeps a file called "7" apart from row 7.
             entries.append(
                 Entry(f"./{file.id}" if file.id.isdigit() else file.id, "", split, problem)

@@ -29,12 +29,18 @@ def companions(folders: Collection[Folder], class_level: int = 0) -> set[Folder]
     for folder in folders:
         for depth, name in enumerate(folder):
             children[folder[:depth]].add(name)
+
+    def wraps_pictures(*folder: str) -> bool:
+        return any(map(names.holds_pictures, children.get(folder, ())))
+
     roots = {
         (*parent, name)
         for parent, siblings in children.items()
         if len(parent) + 1 != class_level
         for name in filter(names.holds_companions, siblings)
         if any(_is_accompanied(sibling, name) for sibling in siblings)
+        # The images may be one level down, in the folder of another download.
+        or (not wraps_pictures(*parent, name) and any(wraps_pictures(*parent, x) for x in siblings))
     }
     return {f for f in folders if roots and any(f[: n + 1] in roots for n in range(len(f)))}
 
@@ -102,7 +108,9 @@ def _infer_depths(folders: Collection[Folder]) -> tuple[int | None, int]:
         training = [folder for folder in in_splits if names.plain_split(folder[top]) == "train"]
         return top, _below_wrappers(training or in_splits, top + 1)
     inner = [folder for folder in folders if len(folder) > top]
-    if inner and all(len(folder) > top + 1 and is_split(folder[top + 1]) for folder in inner):
+    if inner and all(
+        len(folder) > top + 1 and names.plain_split(folder[top + 1]) for folder in inner
+    ):
         return top + 1, top
     mentioning = sorted(filter(split_mentioned, tops))
     if len(set(map(split_mentioned, mentioning))) > 1 and 2 * len(mentioning) >= len(tops):
@@ -135,7 +143,7 @@ def _refuse_doubtful(found: dict[Folder, Place], depth: int) -> None:
             f"classes: set --config.data.class_level={depth + 1} for the first, or "
             f"--config.data.class_level={depth + 2} for the second."
         )
-    idle = [name for name in labels if names.is_generic(name) or names.is_chunk(name)]
+    idle = [name for name in labels if names.is_version(name) or names.is_chunk(name)]
     if len(idle) == len(labels) or (any(map(names.holds_pictures, idle)) and len(labels) < 5):
         deeper = f", or --config.data.class_level={depth + 2} for the folders in them" * bool(below)
         raise NoClassFolders(

@@ -70,14 +70,16 @@ class Locator:
         index = collections.defaultdict(list)
         for file in images:
             if file.folder not in masks:
-                for last in {file.name, file.stem}:
+                # A spreadsheet drops the zeros in front of a number.
+                short = file.stem.lstrip("0") or "0" if file.stem.isdigit() else file.stem
+                for last in {file.name, file.stem + file.suffix, file.stem, short}:
                     index[last].append(file)
                     index["".join(file.folder[-1:]) + f"/{last}"].append(file)
         return index
 
     def _candidates(self, name: str, label: str) -> list[Found]:
         """The images whose path ends as the name does, or is how the name ends."""
-        *folder, last = os.path.normpath(name).split("/")
+        *folder, last = os.path.normpath(name).lstrip("/").split("/")
         # The folder narrows the search where every class has a `1.png`.
         keys = [f"{folder[-1]}/{last}", f"/{last}"] if folder else [last]
         found = [
