@@ -1,5 +1,6 @@
 """The names that splits go by, and which one a request means."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Collection
@@ -27,6 +28,7 @@ def is_split(text: str) -> bool:
     return split_name(text) in STANDARD_SPLITS
 
 
+@functools.lru_cache(4096)
 def split_mentioned(name: str) -> str:
     """The last split among the words of a file's or folder's name, or ""."""
     return next((split_name(word) for word in reversed(words(name)) if is_split(word)), "")

@@ -148,9 +148,12 @@ def _mismatches(pairs: Sequence[tuple[str, str, str]]) -> list[tuple[str, str, s
 def _has_buckets(listing: Listing, by_folder: dict[str, str]) -> bool:
     """Whether the folders are numbers that have nothing to do with the table's labels."""
     pairs = _pairs(listing, by_folder)
+    folders, labels = set(by_folder.values()), {label for *_, label in pairs}
     return (
-        all(map(names.is_bucket, set(by_folder.values())))
-        and {own for _, own, _ in pairs}.isdisjoint(label for *_, label in pairs)
+        all(map(names.is_bucket, folders))
+        and not listing.label_origin
+        and len(folders) != len(labels)
+        and labels.isdisjoint(own for _, own, _ in pairs)
         and 3 * len(_mismatches(pairs)) > len(pairs)
     )
 

@@ -1,5 +1,6 @@
 """What a folder's name says it holds, where that is not a class."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -38,6 +39,7 @@ def holds_companions(name: str) -> bool:
     return is_generic(name) and not _COMPANIONS.isdisjoint(words(name))
 
 
+@functools.lru_cache(4096)
 def plain_split(name: str) -> str:
     """The split of a name that says nothing else, such as `val2017`; otherwise ""."""
     return split_mentioned(name) if is_generic(name) else ""

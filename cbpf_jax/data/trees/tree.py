@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from cbpf_jax.data.decoding import formats
@@ -127,4 +127,4 @@ def image_problem(name: str, head: Callable[[], bytes]) -> Problem | None:
 
 
 def folder_of(name: str) -> Folder:
-    return PurePosixPath(name).parts[:-1]
+    return tuple(name.split("/")[:-1])
