@@ -6,15 +6,27 @@ from typing import TYPE_CHECKING, Any
 from cbpf_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from cbpf_jax.api import AuditResult, audit
-    from cbpf_jax.training.classifier import load_model
+    from cbpf_jax.api import AuditResult, ScreenResult, audit, load_model, screen
+    from cbpf_jax.auditing.settings import AuditSettings
 
-__all__ = ["AuditResult", "InputError", "audit", "load_model"]
-# Imported on first use, so that the command line and the decoding workers start without JAX.
-_HOMES = {"AuditResult": "api", "audit": "api", "load_model": "training.classifier"}
+__version__ = "0.1.0"
+__all__ = [
+    "AuditResult",
+    "AuditSettings",
+    "InputError",
+    "ScreenResult",
+    "audit",
+    "load_model",
+    "screen",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    # Imported on first use, so that the command line and the decoding workers start without JAX.
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.api"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

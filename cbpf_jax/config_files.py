@@ -1,5 +1,6 @@
 """Finds and reads config files."""
 
+import ast
 import runpy
 from pathlib import Path
 from typing import Any
@@ -30,3 +31,8 @@ def read(source: str) -> Any:
         not variant or variant in variants, f"there is no variant {variant!r}; {file} has {known}"
     )
     return module["get_config"](variant) if variant else module["get_config"]()
+
+
+def description(source: str) -> str:
+    """The docstring of `FILE[:VARIANT]`."""
+    return ast.get_docstring(ast.parse(Path(source.partition(":")[0]).read_bytes())) or ""

@@ -1,7 +1,13 @@
 """Failures that are the user's to fix. Any other exception is a bug."""
 
 import math
+import re
 from collections.abc import Collection
+
+_FLAG = re.compile(
+    r"(?<!\S)--(?:config\.(?P<setting>\w+(?:\.\w+)*)|(?P<short>workdir|trusted|decisions|backbone)\b)"
+    r"(?:=(?P<value>\S*[^\s.,;:]))?"
+)
 
 
 class InputError(ValueError):
@@ -21,3 +27,18 @@ def require_choice(name: str, value: str, choices: Collection[str]) -> None:
 def require_positive(**values: float) -> None:
     for name, value in values.items():
         require(0 < value < math.inf, f"{name} must be a positive number")
+
+
+def in_python_terms(message: str) -> str:
+    """Messages name flags. This names the arguments of the Python functions in their place."""
+
+    def argument(flag: re.Match[str]) -> str:
+        name, value = flag["setting"] or flag["short"], flag["value"]
+        name = {"data.path": "images", "verified.backbone": "backbone"}.get(name, name)
+        name = re.sub(r"^verified\.", "settings.", name.removeprefix("data."))
+        if value is None:
+            return f"`{name}`"
+        literal = {"true": "True", "false": "False"}.get(value, repr(value))
+        return f"`{name}={value if value.isdigit() else literal}`"
+
+    return _FLAG.sub(argument, message)

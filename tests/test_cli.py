@@ -66,6 +66,14 @@ class UsageTest(parameterized.TestCase):
         (["audit", "a", "b"], "one data set"),
         (["audit", "absent"], "absent"),
         (["audit", "x", "--config.train.epochs=3"], "retrain"),
+        (["audit", "x", "--split=a", "--config.data.split=b"], "the same setting"),
+        (["audit", "x", "--limit=few"], "few"),
+        (["audit", "x", "--trusted=y", "--unlabelled=z"], "no effect on a pool"),
+        (["demo", "--decisions=x"], "decisions"),
+        ([QUICK, "--backbone=none"], "no effect"),
+        (["screen", "x"], "WORKDIR DATA"),
+        (["screen", "x", "y"], "finished audit"),
+        (["screen", "x", "y", "--config.seed=1"], "no effect on screening"),
     )
     def test_bad_usage_is_one_line_and_exit_2(self, arguments, message):
         with tempfile.TemporaryDirectory() as directory:
@@ -85,7 +93,13 @@ class UsageTest(parameterized.TestCase):
     def test_every_job_lists_its_settings(self, job):
         code, out, _ = run(job, "--help")
         self.assertEqual(code, 0)
-        self.assertIn("--config.seed=0", out)
+        self.assertStartsWith(out, f"usage: cbpf {job} ")
+        self.assertRegex(out, r"--split=TEXT +The split to read")
+        self.assertIn("--config.data.path=", out)
+
+    def test_screening_lists_only_what_it_takes(self):
+        code, out, _ = run("screen", "--help")
+        self.assertEqual((code, "--backbone=" in out, "--image_size" in out), (0, True, False))
 
     def test_a_work_directory_that_cannot_be_made(self):
         with tempfile.NamedTemporaryFile() as file:

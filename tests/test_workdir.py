@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 from absl.testing import absltest
 
-from cbpf_jax import atomic, parallel, progress
+from cbpf_jax import atomic, parallel
 from cbpf_jax.errors import InputError
 from cbpf_jax.workdir.directory import Workdir
 from cbpf_jax.workdir.stages import Saved, read_checkpoint
@@ -104,10 +104,3 @@ class WorkdirTest(absltest.TestCase):
         with mock.patch("os.fsync", side_effect=OSError), self.assertRaises(OSError):
             atomic.write_text(self.path / "file", "new")
         self.assertEqual([path.read_text() for path in self.path.iterdir()], ["old"])
-
-    def test_progress_off_a_terminal_is_plain_lines(self):
-        with mock.patch("time.monotonic", side_effect=[0, 1, 20]):
-            bar = progress.Progress("train", 100, unit="step", done=10)
-            bar.advance(5)
-            bar.advance(35)
-        self.assertEqual(self.stderr.getvalue(), "train: 50/100, 2.0 step/s, 00:25 left\n")

@@ -4,7 +4,8 @@ import collections
 from typing import Any
 
 from cbpf_jax.data import ImageSet
-from cbpf_jax.defenses.outcome import Outcome
+from cbpf_jax.defenses.outcome import Outcome, Verdict
+from cbpf_jax.workdir.summary import Coverage
 
 MOST_UNEXAMINED_SHARE = 0.05
 
@@ -16,8 +17,8 @@ def conclude(outcome: Outcome, data: ImageSet) -> dict[str, Any]:
     total, unexamined = len(data) + len(missed), causes.total()
     verdict, caveat = outcome.verdict, outcome.caveat
     if unexamined > MOST_UNEXAMINED_SHARE * total:
-        if verdict == "no_evidence":
-            verdict = "inconclusive"
+        if verdict == Verdict.NO_EVIDENCE:
+            verdict = Verdict.INCONCLUSIVE
         # A caveat of the filter's own already accounts for what it left unjudged.
         if not caveat or len(missed) > MOST_UNEXAMINED_SHARE * total:
             named = "; ".join(f"{count:,}: {cause}" for cause, count in causes.most_common(3))
@@ -26,5 +27,5 @@ def conclude(outcome: Outcome, data: ImageSet) -> dict[str, Any]:
                 f"{MOST_UNEXAMINED_SHARE:.0%} may be ({named})"
             )
             caveat = f"{caveat}; {gap}" if caveat and caveat not in named else gap
-    coverage = {"images": total, "unexamined": unexamined, "limit": MOST_UNEXAMINED_SHARE}
+    coverage = Coverage(images=total, unexamined=unexamined, limit=MOST_UNEXAMINED_SHARE)
     return {"verdict": verdict, "caveat": caveat, "coverage": coverage}

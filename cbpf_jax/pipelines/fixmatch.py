@@ -10,7 +10,7 @@ from cbpf_jax.attacks import scoring
 from cbpf_jax.data import NoSuchSplit
 from cbpf_jax.errors import require
 from cbpf_jax.pipelines import audit, results, settings
-from cbpf_jax.pipelines.opening import opened
+from cbpf_jax.pipelines.start import opened
 from cbpf_jax.report import wording
 from cbpf_jax.training.semi_supervised import SemiSupervised
 

@@ -2,37 +2,30 @@
 
 import collections
 import dataclasses
+import datetime
 import hashlib
 import importlib.metadata
 import json
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import scipy.special
 
+import cbpf_jax
 from cbpf_jax import atomic, parallel, progress
-from cbpf_jax.data import LeftOut
-from cbpf_jax.defenses.outcome import Outcome
-from cbpf_jax.report import figures, page
+from cbpf_jax.data import ImageSet, LeftOut
+from cbpf_jax.defenses.outcome import Outcome, Review
+from cbpf_jax.report import figures, gallery, page
 from cbpf_jax.training.trainer import Trainer
+from cbpf_jax.workdir import detectors, summary
 from cbpf_jax.workdir.directory import Workdir
-from cbpf_jax.workdir.samples import write_samples
+from cbpf_jax.workdir.samples import Samples, Status, write_samples
 
-FORMAT_VERSION = 1
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-_MOST_CAUSES, _MOST_EXAMPLES = 50, 20
-
-
-def statuses(outcome: Outcome) -> np.ndarray:
-    return np.select([outcome.flagged, outcome.unjudged], ["poisoned", "unjudged"], "keep")
-
-
-def scores(outcome: Outcome) -> np.ndarray:
-    """From 0 to 1, with the cut at a half; NaN for unjudged images."""
-    return np.where(outcome.unjudged, np.nan, scipy.special.expit(outcome.log_odds))
+_MOST_CAUSES, _MOST_EXAMPLES, _MOST_REJECTED = 50, 20, 20
+_NO_REVIEW = Review(np.empty(0), np.empty(0))
 
 
 def write(
@@ -41,10 +34,15 @@ def write(
     config: dict[str, Any],
     extra: dict[str, Any],
     pictures: dict[str, np.ndarray] | None = None,
+    *,
+    reviewing: gallery.Reviewing | None = None,
 ) -> dict[str, Any]:
-    """Writes every result file and returns the summary, of which `extra` becomes a part."""
-    _write_files(trainer, outcome, config, extra, pictures or {})
-    return json.loads((trainer.workdir.path / "summary.json").read_text())
+    """Writes every result file and returns the summary, of which `extra` becomes a part.
+
+    Only with `reviewing` does the report take decisions.
+    """
+    _write_files(trainer, outcome, config, extra, pictures or {}, reviewing)
+    return summary.read(trainer.workdir.path)
 
 
 @parallel.by_leader
@@ -54,58 +52,72 @@ def _write_files(
     config: dict[str, Any],
     extra: dict[str, Any],
     pictures: dict[str, np.ndarray],
+    reviewing: gallery.Reviewing | None,
 ) -> None:
-    data, workdir, status = trainer.data, trainer.workdir, statuses(outcome)
-    _protect_edits(workdir)
-    numbers = outcome.group_numbers
-    cause = "carries the trigger of its group" if outcome.groups else "scored above the cut"
-    reasons = np.where(outcome.flagged, cause, outcome.doubts)
-    counts = write_samples(
-        workdir.path,
-        data,
-        status=status.tolist(),
-        score=scores(outcome),
-        group=numbers,
-        reason=reasons.tolist(),
-    )
+    data, directory = trainer.data, trainer.workdir.path
+    samples = reviewing.samples if reviewing else Samples.of(outcome, data.class_names)
+    _protect_edits(trainer.workdir)
+    counts = write_samples(directory, data, **vars(samples))
+    arrays: dict[str, Any] = figures.of_groups(outcome) | pictures
+    with atomic.replacing(directory / "figures.npz") as scratch:
+        np.savez_compressed(scratch, **arrays)
+    if "screening" not in extra:
+        detectors.write(directory, outcome.groups)
+    if outcome.review:
+        hearings = {"format_version": summary.FORMAT_VERSION, "hearings": outcome.review.hearings}
+        atomic.write_text(directory / "evidence.json", json.dumps(hearings, indent=1))
+    facts = _summarise(data, outcome, samples, counts, _sha256(directory / "samples.csv"))
+    _write_summary(trainer, config, {**facts, **extra})
+    shown = gallery.choose(data, outcome, samples, reviewing)
+    report = page.render(summary.read(directory), shown, pictures)
+    atomic.write_text(directory / "report.html", report)
+
+
+def _summarise(
+    data: ImageSet, outcome: Outcome, samples: Samples, counts: dict[str, int], sha256: str
+) -> summary.Summary:
+    review, names = outcome.review or _NO_REVIEW, data.class_names
+    unjudged = int(outcome.unjudged.sum())
     per_class = {
-        name: np.bincount(data.labels[status == name], minlength=data.num_classes).tolist()
-        for name in ("keep", "poisoned", "unjudged")
+        status.value: collections.Counter(data.labels[samples.status == status].tolist())
+        for status in (Status.KEEP, Status.POISONED, Status.UNJUDGED)
     }
-    summary = {
-        "verdict": outcome.verdict,
-        "caveat": outcome.caveat,
-        "counts": counts,
-        "groups": [
-            {
-                "target": data.class_names[group.target],
-                "target_index": group.target,
-                "size": int(np.sum(numbers == number)),
-                "evidence": group.evidence,
-            }
-            for number, group in enumerate(outcome.groups)
+    groups = [
+        summary.GroupFacts(
+            target=names[group.target],
+            target_index=group.target,
+            size=int(np.sum(samples.group == number)),
+            overruled=int(np.sum(samples.status[samples.group == number] == Status.KEEP)),
+            evidence=group.evidence,
+        )
+        for number, group in enumerate(outcome.groups)
+    ]
+    return summary.Summary(
+        verdict=outcome.verdict,
+        caveat=outcome.caveat,
+        counts=counts,
+        examined=len(data) - unjudged,
+        not_examined={"unjudged": unjudged, **collections.Counter(x.status for x in data.left_out)},
+        groups=groups,
+        sensitivity=[cast(summary.SensitivityFacts, x._asdict()) for x in review.sensitivity],
+        backbone=review.backbone,
+        witness_accuracy=review.accuracy,
+        rejected=[
+            summary.RejectedFacts(target=names[x.target], size=len(x.members), reason=x.reason)
+            for x in review.rejected[:_MOST_REJECTED]
         ],
-        **extra,
-        "classes": [
+        classes=[
             {"name": name, **{key: column[index] for key, column in per_class.items()}}
-            for index, name in enumerate(data.class_names)
+            for index, name in enumerate(names)
         ],
-        "left_out": by_cause(data.left_out),
-        "data": {
+        left_out=by_cause(data.left_out),
+        data={
             "fingerprint": data.fingerprint,
             "image_shape": data.images.shape[1:],
             **dataclasses.asdict(data.origin),
         },
-        "samples_sha256": _sha256(workdir.path / "samples.csv"),
-    }
-    arrays: dict[str, Any] = figures.choose(data, outcome) | pictures
-    for number, group in enumerate(outcome.groups[: figures.MOST_PANELS]):
-        if group.trigger is not None:
-            arrays[f"{number}/trigger_scale"], arrays[f"{number}/trigger_shift"] = group.trigger
-    with atomic.replacing(workdir.path / "figures.npz") as scratch:
-        np.savez_compressed(scratch, **arrays)
-    _write_summary(trainer, config, summary)
-    atomic.write_text(workdir.path / "report.html", page.render(workdir.path))
+        samples_sha256=sha256,
+    )
 
 
 def write_summary(
@@ -113,25 +125,28 @@ def write_summary(
 ) -> dict[str, Any]:
     """Writes `summary.json` alone, and returns it."""
     parallel.by_leader(_write_summary)(trainer, config, facts)
-    return json.loads((trainer.workdir.path / "summary.json").read_text())
+    return summary.read(trainer.workdir.path)
 
 
-def _write_summary(trainer: Trainer, config: dict[str, Any], facts: dict[str, Any]) -> None:
-    versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-    summary = {
-        "format_version": FORMAT_VERSION,
+def _write_summary(trainer: Trainer, config: dict[str, Any], facts: Mapping[str, Any]) -> None:
+    versions = {"cbpf-jax": cbpf_jax.__version__, "python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    content = {
+        "format_version": summary.FORMAT_VERSION,
         **facts,
+        "date": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "config": config,
-        "versions": {"python": platform.python_version(), **versions},
+        "versions": versions,
         "devices": parallel.describe_devices(),
         "seconds": trainer.workdir.seconds_per_stage(),
+        "backends": trainer.workdir.backend_per_stage(),
         "curves": trainer.curves,
     }
-    text = json.dumps(summary, indent=1, allow_nan=False)
-    atomic.write_text(trainer.workdir.path / "summary.json", text)
+    text = json.dumps(content, indent=1, allow_nan=False)
+    atomic.write_text(trainer.workdir.path / summary.FILE, text)
 
 
-def by_cause(left_out: Sequence[LeftOut]) -> list[dict[str, Any]]:
+def by_cause(left_out: Sequence[LeftOut]) -> list[summary.LeftOutFacts]:
     ids = collections.defaultdict(list)
     for item in sorted(left_out, key=lambda item: item.status != "unreadable"):
         ids[item.status, item.reason].append(item.id)
@@ -142,10 +157,10 @@ def by_cause(left_out: Sequence[LeftOut]) -> list[dict[str, Any]]:
 
 
 def _protect_edits(workdir: Workdir) -> None:
-    samples, summary = workdir.path / "samples.csv", workdir.path / "summary.json"
-    if not (samples.exists() and summary.exists()):
+    samples = workdir.path / "samples.csv"
+    if not (samples.exists() and (workdir.path / summary.FILE).exists()):
         return
-    if json.loads(summary.read_text()).get("samples_sha256") != _sha256(samples):
+    if summary.read(workdir.path).get("samples_sha256") != _sha256(samples):
         progress.say(f"samples.csv was edited; that copy is now {workdir.set_aside(samples)}")
 
 

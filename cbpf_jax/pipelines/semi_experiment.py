@@ -16,7 +16,7 @@ from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.defenses.unlabelled import Blur, Spread, Unstable
 from cbpf_jax.errors import require, require_choice
 from cbpf_jax.pipelines import results, settings, trial
-from cbpf_jax.pipelines.opening import opened
+from cbpf_jax.pipelines.start import opened
 from cbpf_jax.training.adversarial import Surrogate
 from cbpf_jax.training.classifier import Classifier
 from cbpf_jax.training.recipe import Recipe

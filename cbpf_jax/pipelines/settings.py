@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 import typing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,11 +53,23 @@ def plain(config: ConfigDict) -> dict[str, Any]:
     """The config as results record it: its data path then holds from any directory."""
     require(0 <= config.seed < 2**31, "--config.seed must be from 0 to 2147483647")
     values = config.to_dict()
-    for key in ("path", "unlabelled"):
-        path = Path(config.data[key]).expanduser()
-        if config.data[key] and path.exists():
-            values["data"][key] = str(path.absolute())
+    places = [(values["data"], "path"), (values["data"], "unlabelled")]
+    places += [(values, "trusted"), (values, "decisions"), (values.get("verified", {}), "backbone")]
+    for holder, key in places:
+        if holder.get(key) and (key, holder[key]) != ("backbone", "none"):
+            holder[key] = absolute(holder[key])
     return values
+
+
+def absolute(source: str) -> str:
+    """A path that holds from any directory. A name such as `tfds:cifar10` stays as it is."""
+    path = Path(source).expanduser()
+    return str(path.absolute()) if path.exists() else source
+
+
+def suffix_for(source: str) -> str:
+    """The end of a default work directory's name."""
+    return "_" + re.sub(r"\W+", "_", Path(source).resolve().stem)
 
 
 def default_workdir(config: ConfigDict, name: str) -> Path:

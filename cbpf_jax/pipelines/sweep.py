@@ -13,10 +13,11 @@ from ml_collections import ConfigDict
 from cbpf_jax import atomic, config_files, parallel, progress
 from cbpf_jax.data import refuse_inside
 from cbpf_jax.errors import InputError, require
-from cbpf_jax.pipelines import results, settings
+from cbpf_jax.pipelines import settings
 from cbpf_jax.report import tables
 from cbpf_jax.report.study import Run, Study
 from cbpf_jax.workdir.directory import refuse_url
+from cbpf_jax.workdir.summary import FORMAT_VERSION
 
 SIX_ATTACKS = ("badnets", "blend", "bpp", "wanet", "sig", "refool")
 EPSILONS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
@@ -99,7 +100,7 @@ def _tabulate(config: ConfigDict, directory: Path, failures: dict[str, Any]) -> 
                 missing.append(name)
         scale = _pipeline(config).scale(config)
         rows = tables.write(directory, config.study, finished, missing, scale)
-        summary = {"format_version": results.FORMAT_VERSION, "rows": rows, "missing": missing}
+        summary = {"format_version": FORMAT_VERSION, "rows": rows, "missing": missing}
         summary |= {"finished": len(finished), "scale": "\n".join(scale)}
         atomic.write_text(directory / "summary.json", json.dumps(summary, indent=1))
 

@@ -1,75 +1,58 @@
-"""Chooses the images and histograms that a report shows."""
+"""Pictures for the report and for `figures.npz`."""
 
+import base64
+import io
 import math
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from cbpf_jax.data import ImageSet
 from cbpf_jax.defenses.outcome import Outcome
 
 MOST_PANELS = 12
-_PER_STRIP = 10
-_DETAIL_SIDE, _EXAMPLE_SIDE = 40, 128
-# Keeps the page under 10 MB even if no picture compresses at all.
-_PIXEL_BYTES = 5_000_000
+# Shared evenly among a page's pictures. With the caps on names and keys, it stays under 10 MB.
+PICTURE_BYTES = 3_600_000
+_EXAMPLES, _EXAMPLE_SIDE, _DETAIL_SIDE = 10, 128, 40
+_LARGEST_SIDE, _SMALLEST_SIDE = 512, 16
 
 
-def choose(data: ImageSet, outcome: Outcome) -> dict[str, np.ndarray]:
-    """Arrays named `<panel>/<part>`: a panel per group, or one for a seeder that names none."""
-    groups = outcome.groups[:MOST_PANELS]
-    scored = np.isfinite(outcome.log_odds)
-    numbers = outcome.group_numbers
-    scopes = [
-        (data.labels == group.target) & np.isin(numbers, (number, -1))
-        for number, group in enumerate(groups)
-    ]
-    scopes = [scope & scored for scope in scopes] or [scored] * bool(scored.any())
-    side = int(math.sqrt(_PIXEL_BYTES / (3 * (4 * _PER_STRIP + 3) * max(len(scopes), 1))))
-    figures: dict[str, np.ndarray] = {}
-    for panel, scope in enumerate(scopes):
-        rows = np.flatnonzero(scope)
-        rows = rows[np.argsort(outcome.log_odds[rows])]
-        flagged, spared = rows[outcome.flagged[rows]], rows[~outcome.flagged[rows]][::-1]
-        strips = {
-            "suspects": _spread(flagged[::-1]),
-            "normal": _spread(spared[::-1]),
-            "just_removed": flagged[:_PER_STRIP],
-            "just_kept": spared[:_PER_STRIP],
-        }
-        parts = dict(zip(("counts", "edges"), _histogram(outcome.log_odds[rows]), strict=True))
-        for name, chosen in strips.items():
-            parts[name] = _shrink(data.images[chosen], side)
-            parts[f"{name}_ids"] = np.array([data.ids[row] for row in chosen], str)
-        if groups and (trigger := groups[panel].trigger) is not None:
-            example = data.images[np.argmax(data.labels != groups[panel].target)]
-            parts["trigger"] = _shrink(_trigger_pictures(*trigger, example), side)
-        figures |= {f"{panel}/{name}": array for name, array in parts.items()}
-    return figures
+class Histogram(NamedTuple):
+    counts: np.ndarray
+    edges: np.ndarray
+
+
+def of_groups(outcome: Outcome) -> dict[str, np.ndarray]:
+    """Arrays named `<group>/<part>`: each estimated trigger and cut-out mark."""
+    arrays = {}
+    for number, group in enumerate(outcome.groups[:MOST_PANELS]):
+        if group.trigger is not None:
+            arrays[f"{number}/trigger_scale"], arrays[f"{number}/trigger_shift"] = group.trigger
+        if group.mark is not None:
+            arrays[f"{number}/mark"] = group.mark
+    return arrays
 
 
 def before_and_after(
     clean: np.ndarray, poisoned: np.ndarray, rows: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Arrays named `examples/<part>`, of the first of these rows in both sets."""
-    sets = {"clean": clean, "poisoned": poisoned}
-    return {f"examples/{k}": _shrink(x[rows[:_PER_STRIP]], _EXAMPLE_SIDE) for k, x in sets.items()}
+    return {
+        f"examples/{name}": np.array([_within(x, _EXAMPLE_SIDE) for x in images[rows[:_EXAMPLES]]])
+        for name, images in {"clean": clean, "poisoned": poisoned}.items()
+    }
 
 
-def _spread(rows: np.ndarray) -> np.ndarray:
-    """Evenly spaced through the surer half, so that they are typical and not the extremes."""
-    return rows[:: max(1, len(rows) // (2 * _PER_STRIP))][:_PER_STRIP]
-
-
-def _histogram(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def histogram(log_odds: np.ndarray) -> Histogram:
     low, high = log_odds.min(initial=-1), log_odds.max(initial=1)
     # The cut, at zero, is the edge of a bin.
     width = (high - low) / 48
-    return np.histogram(log_odds, width * np.arange(low // width, high // width + 2))
+    return Histogram(*np.histogram(log_odds, width * np.arange(low // width, high // width + 2)))
 
 
-def _trigger_pictures(scale: np.ndarray, shift: np.ndarray, example: np.ndarray) -> np.ndarray:
-    on_grey = scale * 128 + shift - 128
+def trigger_pictures(scale: np.ndarray, shift: np.ndarray, example: np.ndarray) -> np.ndarray:
+    """The pattern with its contrast raised, the example, and the example with the pattern."""
+    on_grey = np.broadcast_to(scale * 128 + shift - 128, example.shape)
     stretched = 128 + on_grey * 127 / max(np.abs(on_grey).max(), 1)
     pictures = np.clip([stretched, example, scale * example + shift], 0, 255).astype(np.uint8)
     strong = np.argwhere(np.abs(stretched - 128).max(axis=2) >= 0.5 * np.abs(stretched - 128).max())
@@ -81,9 +64,36 @@ def _trigger_pictures(scale: np.ndarray, shift: np.ndarray, example: np.ndarray)
     return pictures[:, top : top + _DETAIL_SIDE, left : left + _DETAIL_SIDE]
 
 
-def _shrink(images: np.ndarray, side: int) -> np.ndarray:
+def address(pixels: np.ndarray, most_bytes: int) -> str:
+    """A `data:` address of the image: exact if that fits, else compressed, else smaller too."""
+    picture = _within(pixels, _LARGEST_SIDE)
+    # Photographs seldom compress to under half without loss, so larger ones are not tried.
+    if pixels.size <= 2 * most_bytes:
+        encoded = _webp(picture, lossless=True, quality=20)
+        if len(encoded) <= most_bytes:
+            return as_address(encoded, "webp")
+    encoded = _webp(picture, quality=90)
+    if len(encoded) > most_bytes:
+        encoded = _webp(picture, quality=70)
+    while len(encoded) > most_bytes and max(picture.size) > _SMALLEST_SIDE:
+        side = 0.95 * max(picture.size) * math.sqrt(most_bytes / len(encoded))
+        picture = _within(pixels, max(int(side), _SMALLEST_SIDE))
+        encoded = _webp(picture, quality=70)
+    return as_address(encoded, "webp")
+
+
+def as_address(encoded: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"
+
+
+def _webp(picture: Image.Image, *, quality: int, lossless: bool = False) -> bytes:
+    encoded = io.BytesIO()
+    picture.save(encoded, "WEBP", quality=quality, lossless=lossless, method=2)
+    return encoded.getvalue()
+
+
+def _within(pixels: np.ndarray, side: int) -> Image.Image:
     """As RGB, no larger than `side`."""
-    pictures = [Image.fromarray(np.broadcast_to(x, (*x.shape[:2], 3))) for x in images]
-    for picture in pictures:
-        picture.thumbnail((side, side))
-    return np.array(pictures, np.uint8)
+    picture = Image.fromarray(np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3)))
+    picture.thumbnail((side, side))
+    return picture

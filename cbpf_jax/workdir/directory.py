@@ -16,9 +16,16 @@ from cbpf_jax.errors import InputError, require
 from cbpf_jax.nesting import flatten
 from cbpf_jax.workdir.stages import SETTINGS, Stage, digest
 
-RESULT_FILES = ("summary.json", "keep.txt", "samples.csv", "report.html", "figures.npz")
+RESULT_FILES: tuple[str, ...] = (
+    "summary.json",
+    "keep.txt",
+    "samples.csv",
+    "report.html",
+    "figures.npz",
+)
+RESULT_FILES += ("evidence.json", "detectors.npz")
 _LOCK = ".cbpf-lock"
-_OWNED = (*RESULT_FILES, SETTINGS, "stages", "cache", "superseded")
+_OWNED = (*RESULT_FILES, SETTINGS, "stages", "cache", "superseded", "deliveries.json")
 
 
 class Busy(InputError):

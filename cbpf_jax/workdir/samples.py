@@ -1,11 +1,15 @@
 """`samples.csv` and `keep.txt`: what became of every input."""
 
 import collections
+import dataclasses
+import enum
 import math
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.special
 
 from cbpf_jax import atomic
 from cbpf_jax.data.columns import plain_name
@@ -13,58 +17,112 @@ from cbpf_jax.data.files import one_line
 from cbpf_jax.data.image_set import ImageSet
 from cbpf_jax.data.labels import as_it_looks
 from cbpf_jax.data.tables import read_table, write_table
+from cbpf_jax.defenses.outcome import Outcome
 from cbpf_jax.errors import InputError
+from cbpf_jax.workdir.decisions import Decision
 
-STATUSES = ("keep", "poisoned", "unjudged", "unreadable", "skipped")
-_COLUMNS = ("id", "label", "status", "score", "group", "reason")
+
+class Status(enum.StrEnum):
+    KEEP = "keep"
+    POISONED = "poisoned"
+    UNJUDGED = "unjudged"
+    UNREADABLE = "unreadable"
+    SKIPPED = "skipped"
+
+
+STATUSES = tuple(status.value for status in Status)
+# Each column, and its value for an input that has none.
+_BLANKS = {
+    "id": "",
+    "label": "",
+    "status": "",
+    "score": math.nan,
+    "group": -1,
+    "reason": "",
+    "doubt": math.nan,
+    "looks_like": "",
+    "decision": "",
+    "key": "",
+}
 # A spreadsheet runs a cell that starts with one of the first four, even after white space.
 _NEEDS_APOSTROPHE = ("=", "+", "-", "@", "'")
 
 
-def write_samples(
-    directory: Path,
-    data: ImageSet,
-    *,
-    status: Sequence[str],
-    score: np.ndarray,
-    group: np.ndarray,
-    reason: Sequence[str],
-) -> dict[str, int]:
+@dataclasses.dataclass(frozen=True)
+class Samples:
+    """The columns of `samples.csv` that a filter and a reviewer fill, for the images examined."""
+
+    status: np.ndarray
+    score: np.ndarray
+    group: np.ndarray
+    reason: np.ndarray
+    doubt: np.ndarray
+    looks_like: np.ndarray
+    decision: np.ndarray
+    key: np.ndarray
+
+    @classmethod
+    def of(cls, outcome: Outcome, class_names: Sequence[str]) -> "Samples":
+        review, blank = outcome.review, np.full(len(outcome.log_odds), "", object)
+        cause = "carries the trigger of its group" if outcome.groups else "scored above the cut"
+        states = [Status.POISONED.value, Status.UNJUDGED.value]
+        return cls(
+            status=np.select([outcome.flagged, outcome.unjudged], states, Status.KEEP.value),
+            score=np.where(outcome.unjudged, np.nan, scipy.special.expit(outcome.log_odds)),
+            group=outcome.group_numbers,
+            reason=np.where(outcome.flagged, cause, outcome.doubts),
+            doubt=review.doubt if review else np.full(len(blank), np.nan),
+            looks_like=named(review.looks_like, class_names) if review else blank,
+            decision=blank,
+            key=blank,
+        )
+
+    def decided(self, decision: np.ndarray) -> "Samples":
+        """With a reviewer's word on each image. To remove one is not to call it poison."""
+        kept = (decision == Decision.KEEP) & (self.status != Status.KEEP)
+        removed = (decision == Decision.REMOVE) & (self.status != Status.POISONED)
+        status = np.select([kept, removed], [Status.KEEP.value, Status.SKIPPED.value], self.status)
+        reason = np.select([kept, removed], ["kept on review", "removed on review"], self.reason)
+        return dataclasses.replace(self, status=status, reason=reason, decision=decision)
+
+
+def named(labels: np.ndarray, class_names: Sequence[str]) -> np.ndarray:
+    """The name of each label; empty for -1."""
+    return np.array([*class_names, ""], object)[labels]
+
+
+def per_input(data: ImageSet, **columns: Any) -> dict[str, list[Any]]:
+    """Every column for every input, in the source's order, from some columns for the images."""
+    columns |= {"id": data.ids, "label": named(data.labels, data.class_names)}
+    table = {}
+    for name, blank in _BLANKS.items():
+        examined = np.asarray(columns.get(name, [blank] * len(data)), object).tolist()
+        others = [getattr(item, name, blank) for item in data.left_out]
+        table[name] = data.in_source_order(examined, others)
+    return table
+
+
+def write_samples(directory: Path, data: ImageSet, **columns: Any) -> dict[str, int]:
     """Writes both files, each whole or not at all: in the order of the source's rows.
 
     Args:
       directory: the work directory.
       data: the set that was examined.
-      status: per image, one of `STATUSES`.
-      score: per image; NaN for none.
-      group: per image; -1 for none.
-      reason: per image, in words; may be empty.
+      **columns: the fields of `Samples`. Only `status` is needed.
 
     Returns:
       The number of inputs `found`, and the number with each status.
     """
-    if unknown := set(status).difference(STATUSES):
-        raise ValueError(f"Unknown statuses: {sorted(unknown)}")
-    rows = list(
-        zip(
-            data.ids,
-            (data.class_names[label] for label in data.labels.tolist()),
-            status,
-            ("" if math.isnan(value) else f"{value:.6g}" for value in score.tolist()),
-            ("" if value < 0 else str(value) for value in group.tolist()),
-            reason,
-            strict=True,
-        )
-    )
-    others = [(item.id, item.label, item.status, "", "", item.reason) for item in data.left_out]
-    rows = data.in_source_order(rows, others)
-    cells = ((_as_text(row[0]), _as_text(row[1]), *row[2:5], _as_text(row[5])) for row in rows)
+    table = per_input(data, **columns)
+    counts = collections.Counter(map(Status, table["status"]))
+    rows = zip(*table.values(), strict=True)
     with atomic.replacing(directory / "samples.csv") as scratch:
-        write_table(scratch, _COLUMNS, (dict(zip(_COLUMNS, row, strict=True)) for row in cells))
-    kept = (name for name, state in zip(data.ids, status, strict=True) if state == "keep")
+        cells = (dict(zip(table, map(_cell, row), strict=True)) for row in rows)
+        write_table(scratch, list(table), cells)
+    states = zip(table["id"], table["status"], strict=True)
+    kept = (name for name, state in states if state == Status.KEEP)
     atomic.write_text(directory / "keep.txt", "".join(f"{name}\n" for name in kept))
-    counts = collections.Counter(row[2] for row in rows)
-    return {"found": len(rows)} | {name: counts[name] for name in STATUSES}
+    return {"found": counts.total()} | {status.value: counts[status] for status in Status}
 
 
 def read_statuses(
@@ -109,6 +167,14 @@ def read_statuses(
             "image out, change its status and keep its row; audit changed data again."
         )
     return statuses
+
+
+def _cell(value: str | float) -> str:
+    if isinstance(value, str):
+        return _as_text(value)
+    if isinstance(value, int):
+        return "" if value < 0 else str(value)
+    return "" if math.isnan(value) else f"{value:.6g}"
 
 
 def _as_text(cell: str) -> str:

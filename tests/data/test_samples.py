@@ -41,6 +41,8 @@ class SamplesTest(DataTestCase):
         counts = {"keep": 2, "poisoned": 1, "unjudged": 1, "unreadable": 1, "skipped": 0}
         self.assertEqual(self.write(STATUS), {"found": 5} | counts)
         rows = self.rows()
+        self.assertEqual(rows[0][6:], ["doubt", "looks_like", "decision", "key"])
+        rows = [row[:6] for row in rows]
         self.assertEqual(rows[0], ["id", "label", "status", "score", "group", "reason"])
         self.assertEqual(rows[1], ["'=1+1.png", "'@a", "keep", "-0.25", "0", ""])
         self.assertEqual(rows[2], ['a/<b>,";é.png', "b", "keep", "", "", ""])

@@ -8,11 +8,12 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from cbpf_jax import parallel, progress, runtime
+from cbpf_jax import parallel, progress
 from cbpf_jax.data import DataOptions, ImageSet, describe, load, refuse_inside
-from cbpf_jax.errors import require
+from cbpf_jax.errors import InputError, require
 from cbpf_jax.pipelines import settings
 from cbpf_jax.training.trainer import Trainer
+from cbpf_jax.workdir import summary
 from cbpf_jax.workdir.directory import Workdir
 
 
@@ -23,11 +24,13 @@ class Opened:
     Attributes:
       trainer: of the labelled set, as it was read.
       pool: the unlabelled set, if there is one.
+      trusted: images known to be clean, if there are any.
       recorded: the config as results record it.
     """
 
     trainer: Trainer
     pool: ImageSet | None
+    trusted: ImageSet | None
     recorded: dict[str, Any]
     reading: DataOptions
 
@@ -37,11 +40,14 @@ class Opened:
         for data in (self.trainer.data, self.pool):
             if data is not None:
                 progress.say("\n".join(describe(data)))
+        if self.trusted:
+            progress.say("Trusted, and not judged: " + "\n".join(describe(self.trusted)))
 
-    def begin(self) -> None:
+    def begin(self, **other_inputs: str) -> None:
         """Moves away the results of other settings or data. Call it once the input is accepted."""
-        fingerprint = self.trainer.data.fingerprint + (self.pool.fingerprint if self.pool else "")
-        self.trainer.workdir.begin({**self.recorded, "fingerprint": fingerprint})
+        sets = (self.trainer.data, self.pool, self.trusted)
+        fingerprint = "".join(data.fingerprint for data in sets if data)
+        self.trainer.workdir.begin({**self.recorded, "fingerprint": fingerprint, **other_inputs})
 
     def test_split(self) -> ImageSet:
         options = dataclasses.replace(self.reading, split="test")
@@ -57,21 +63,41 @@ def opened(
     source: Any = None,
     labels: Any = None,
     unlabelled: Any = None,
+    trusted: Any = None,
 ) -> Iterator[Opened]:
-    """Reads the data that the config names, or else `source`, `labels` and `unlabelled`."""
+    """Reads the data that the config names, or else what is passed in its place."""
     reading, recorded = settings.parse(DataOptions, config, "data"), settings.plain(config)
     source = config.data.path or source
     require(source is not None, "name the data: cbpf JOB PATH, or --config.data.path=PATH")
     unlabelled = reading.unlabelled or unlabelled
-    runtime.tune()
-    for path in filter(None, (config.data.path, reading.unlabelled)):
+    trusted = config.get("trusted") or trusted
+    require(
+        trusted is None or unlabelled is None,
+        "--trusted has no effect on a pool, where the labelled images are the trusted ones",
+    )
+    for path in filter(None, (config.data.path, reading.unlabelled, config.get("trusted"))):
         refuse_inside(path, directory)
+    summary.refuse_newer(directory)
     with Workdir(directory, store) as workdir:
         data, pool = load(source, labels, cache_dir=workdir.cache, options=reading), None
         if unlabelled is not None:
             pool = load(unlabelled, cache_dir=workdir.cache, options=reading.for_pool(), like=data)
+        if trusted is not None:
+            data, trusted = _with_trusted(data, trusted, reading, workdir.cache)
         if config.job != "audit":
             # Other jobs change the pixels, which would leave a second reading behind.
             data = dataclasses.replace(data, as_stored=None)
             pool = pool and dataclasses.replace(pool, as_stored=None)
-        yield Opened(Trainer(data, workdir, config.seed), pool, recorded, reading)
+        yield Opened(Trainer(data, workdir, config.seed), pool, trusted, recorded, reading)
+
+
+def _with_trusted(
+    data: ImageSet, source: Any, reading: DataOptions, cache: Path
+) -> tuple[ImageSet, ImageSet]:
+    """Both sets, with the same classes."""
+    images, labels = source if isinstance(source, tuple) and len(source) == 2 else (source, None)
+    options = DataOptions(allow=reading.allow)
+    try:
+        return data, load(images, labels, cache_dir=cache, options=options, like=data)
+    except InputError as error:
+        raise InputError(f"--trusted cannot be read. {error}") from None
