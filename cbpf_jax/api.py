@@ -214,7 +214,7 @@ def load_model(workdir: str | Path, stage: str = "defended") -> classifier.Class
 @contextlib.contextmanager
 def _as_guest(quiet: bool) -> Iterator[None]:
     try:
-        with progress.displayed(quiet=quiet, reword=in_python_terms):
+        with progress.displayed(quiet=quiet), progress.reworded(in_python_terms):
             yield
     except InputError as error:
         error.args = (in_python_terms(str(error)),)

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,21 +18,24 @@ _clock = tqdm.tqdm.format_interval
 class _Display:
     """Shows the innermost unfinished task of a job, and the time since the job began."""
 
-    def __init__(self, quiet: bool = False, reword: Callable[[str], str] = str) -> None:
+    def __init__(self, quiet: bool = False) -> None:
         self.tasks: list[Progress] = []
-        self._quiet, self._reword = quiet, reword
+        self.rewordings, self._quiet = list[Callable[[str], str]](), quiet
         self._started = self._last_line = time.monotonic()
         self._bar: Any = None
 
     def say(self, message: str) -> None:
         if not self._quiet:
-            tqdm.tqdm.write(self._reword(message), file=sys.stderr)
+            tqdm.tqdm.write(self._reworded(message), file=sys.stderr)
+
+    def _reworded(self, text: str) -> str:
+        return functools.reduce(lambda text, reword: reword(text), self.rewordings, text)
 
     def draw(self, at_once: bool = False) -> None:
         if self._quiet or not self.tasks:
             return
         task, now = self.tasks[-1], time.monotonic()
-        line = f"[{_clock(now - self._started)}] {task.in_words()}"
+        line = f"[{_clock(now - self._started)}] {self._reworded(task.in_words())}"
         if sys.stderr.isatty():
             if self._bar is None:
                 shape = "{desc} {bar}"
@@ -54,15 +58,26 @@ _display = contextvars.ContextVar[_Display | None]("display", default=None)
 
 
 @contextlib.contextmanager
-def displayed(*, quiet: bool = False, reword: Callable[[str], str] = str) -> Iterator[None]:
+def displayed(*, quiet: bool = False) -> Iterator[None]:
     """Gives all that a job says and counts one display, with one clock."""
-    display = _Display(quiet, reword)
+    display = _Display(quiet)
     token = _display.set(display)
     try:
         yield
     finally:
         _display.reset(token)
         display.close()
+
+
+@contextlib.contextmanager
+def reworded(reword: Callable[[str], str]) -> Iterator[None]:
+    """Passes each line of the current display through a function, for a while."""
+    rewordings = (_display.get() or _Display()).rewordings
+    rewordings.append(reword)
+    try:
+        yield
+    finally:
+        rewordings.pop()
 
 
 def silenced() -> contextlib.AbstractContextManager[None]:
@@ -103,7 +118,8 @@ class Progress:
 
     def __enter__(self) -> Self:
         self._display.tasks.append(self)
-        self._display.draw(at_once=True)
+        if self._done < self._total:
+            self._display.draw(at_once=True)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -5,6 +5,7 @@ from unittest import mock
 from absl.testing import absltest
 
 from cbpf_jax import progress
+from cbpf_jax.report import tasks
 
 
 class ProgressTest(absltest.TestCase):
@@ -36,6 +37,14 @@ class ProgressTest(absltest.TestCase):
                         progress.say("a detail")
                     self.advance(task, 1, now=4 * number)
         self.assertEqual(self.shown.getvalue(), "[00:12] Task 3: 1 of 1 images\n")
+
+    def test_stages_are_named_in_the_users_words(self):
+        with progress.displayed(), progress.reworded(tasks.in_plain_words):
+            progress.say("error: witness3")
+            with progress.Progress("round2_witness3", 9, unit="step") as task:
+                self.advance(task, 1, now=10)
+        expected = ["error: witness3", "[00:10] Training witness 3 (search 2): 1 of 9 steps"]
+        self.assertEqual(self.shown.getvalue().splitlines(), expected)
 
     def test_a_terminal_gets_one_line_that_is_cleared(self):
         self.shown.isatty = lambda: True

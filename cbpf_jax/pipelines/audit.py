@@ -16,7 +16,7 @@ from cbpf_jax.defenses.outcome import Outcome, Verdict
 from cbpf_jax.errors import require
 from cbpf_jax.pipelines import coverage, results, review, settings
 from cbpf_jax.pipelines.start import opened
-from cbpf_jax.report import wording
+from cbpf_jax.report import tasks, wording
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.samples import Samples, Status
@@ -55,7 +55,10 @@ def examine(
     method = settings.parse(AuditSettings, config, "verified")
     recipe = settings.parse(Recipe, config, "train")
     decisions = review.read_decisions(config.decisions, config.data.path, config.data.unlabelled)
-    with opened(config, directory, store, **in_memory) as start:
+    with (
+        progress.reworded(tasks.in_plain_words),
+        opened(config, directory, store, **in_memory) as start,
+    ):
         require(
             not (start.pool and config.retrain),
             "--config.retrain takes labelled data alone: export the pool, and train with "
@@ -82,7 +85,6 @@ def examine(
         summary = results.write(trainer, outcome, start.recorded, facts, reviewing=reviewing)
         kept = np.flatnonzero(reviewing.samples.status == Status.KEEP)
         if config.retrain and len(kept):
-            progress.say("The verdict is written. Training a model on the kept images.")
             trainer.train("defended", trainer.rows(kept), recipe)
             summary = results.write(trainer, outcome, start.recorded, facts, reviewing=reviewing)
         else:

@@ -29,7 +29,7 @@ def rows(summary: dict[str, Any]) -> dict[str, str]:
         "Witnesses' accuracy": ", ".join(
             f"{accuracy:.0%} ({name})" for name, accuracy in summary["witness_accuracy"].items()
         ),
-        "Would have caught": wording.caught(summary) if wording.is_audit(summary) else "",
+        "Sensitivity": wording.caught(summary) if wording.is_audit(summary) else "",
         "Decisions": _decisions(summary),
     }
     return {heading: text for heading, text in found.items() if text}

@@ -86,7 +86,7 @@ class FilesTest(DeliveryTestCase):
             "--config.train.batch_size=16",
             "--config.train.augment=false",
         )
-        self.assertIn("on 27 images", self.said)
+        self.assertRegex(self.said, r"Training your model on the kept images: \d+ steps on 27 ")
         events = EventAccumulator(str(self.workdir / "stages/defended/tensorboard")).Reload()
         first, *_, last = events.Scalars("loss")
         self.assertEqual((first.step, last.step), (16, 32))
