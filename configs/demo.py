@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
     short = Recipe(epochs=2.0, batch_size=64)
     config = experiment.default_config("builtin:fashion-mnist", short, GapSeeder(short, short))
     config.seeder = "verified"
-    # So plain a trigger needs less training than the audit's default.
-    config.verified.update(epochs=2.0, min_steps=0)
+    # So plain a trigger needs less training than the audit's default, and no download.
+    config.verified.update(epochs=2.0, min_steps=0, backbone="none")
     config.attack.rate = 0.05
     return config

@@ -51,18 +51,17 @@ class _Block(nn.Module):
     def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         count, length, width = x.shape
         mixed = _Linear(3 * width, self.dtype, name="qkv")(_standardise(x)).astype(self.dtype)
-        query, key, value = mixed.reshape(count, length, 3, -1, _HEAD_WIDTH).transpose(
-            2, 0, 3, 1, 4
-        )
+        mixed = mixed.reshape(count, length, 3, -1, _HEAD_WIDTH)
+        query, key, value = mixed.transpose(2, 0, 3, 1, 4)
         logits = jnp.matmul(query, key.swapaxes(2, 3), preferred_element_type=jnp.float32)
         weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
         heads = jnp.matmul(weights.astype(self.dtype), value, preferred_element_type=jnp.float32)
         heads /= weights.sum(axis=-1, keepdims=True)
         x += _Linear(width, self.dtype, name="merge")(heads.swapaxes(1, 2).reshape(x.shape))
         hidden = _Linear(4 * width, self.dtype, name="widen")(_standardise(x))
-        x += _Linear(width, self.dtype, name="narrow")(
-            hidden * (0.5 + 0.5 * jax.lax.erf(hidden * 0.5**0.5))
-        )
+        # The exact GELU. JAX's own goes through `erfc`, which is slower on CPUs.
+        hidden *= 0.5 + 0.5 * jax.lax.erf(hidden * 0.5**0.5)
+        x += _Linear(width, self.dtype, name="narrow")(hidden)
         return x, x[:, 1:]
 
 
@@ -92,6 +91,12 @@ class DinoV2(nn.Module):
         )
         x, patches = blocks(self.dtype, name="blocks")(x)
         return Tokens(nn.LayerNorm(name="norm")(x), patches)
+
+
+def fits(weights: Mapping[str, np.ndarray]) -> bool:
+    """Whether these are weights of this architecture, which has no registers and no gated MLP."""
+    needed = {"encoder.layer.1.layer_scale2.lambda1", "encoder.layer.1.mlp.fc1.bias"}
+    return needed <= weights.keys() and "embeddings.register_tokens" not in weights
 
 
 def shape_of(weights: Mapping[str, np.ndarray]) -> tuple[int, int]:

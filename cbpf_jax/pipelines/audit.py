@@ -8,17 +8,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from cbpf_jax import progress
+from cbpf_jax.auditing import rounds
 from cbpf_jax.auditing.pool import filter_pool
 from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.data import ImageSet
-from cbpf_jax.defenses.cbpf.filtering import filter_poison
-from cbpf_jax.defenses.outcome import Outcome, Verdict
+from cbpf_jax.defenses.outcome import Verdict
 from cbpf_jax.errors import require
 from cbpf_jax.pipelines import coverage, results, review, settings
 from cbpf_jax.pipelines.start import opened
 from cbpf_jax.report import tasks, wording
 from cbpf_jax.training.recipe import Recipe
-from cbpf_jax.training.trainer import Trainer
 from cbpf_jax.workdir.samples import Samples, Status
 from cbpf_jax.workdir.summary import TrustedSet
 
@@ -42,10 +41,6 @@ def default_config() -> ConfigDict:
 def run(config: ConfigDict, directory: Path, store: Path | None = None) -> dict[str, Any]:
     """Runs or resumes the audit of `config.data.path`, and returns its summary."""
     return examine(config, directory, store).summary
-
-
-def judge(trainer: Trainer, method: AuditSettings, trusted: ImageSet | None) -> Outcome:
-    return filter_poison(trainer, method)
 
 
 def examine(
@@ -73,7 +68,7 @@ def examine(
             # Export knows the pool by the fingerprint that it has without labels.
             trainer = trainer.on(dataclasses.replace(labelled, fingerprint=start.pool.fingerprint))
         else:
-            outcome = judge(trainer, method, start.trusted)
+            outcome = rounds.audit(trainer, method, start.trusted)
         if trusted := start.trusted:
             facts["trusted_set"] = TrustedSet(images=len(trusted), fingerprint=trusted.fingerprint)
         data = trainer.data

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 from cbpf_jax.attacks import poisoning
 from cbpf_jax.attacks.backdoor import AttackOptions
+from cbpf_jax.auditing import rounds
 from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.defenses.baselines import FILTERS, REPAIRS
 from cbpf_jax.defenses.baselines.confusion import ConfusionTraining
@@ -98,7 +99,9 @@ def measure(
         scores["undefended"] = planted.score(undefended)
     if experiment.setup.reaches("filter"):
         seconds = trainer.workdir.stopwatch()
-        if experiment.name in SEEDERS:
+        if experiment.name == "verified":
+            outcome = rounds.audit(trainer, experiment.defence)
+        elif experiment.name == "gap":
             outcome = filter_poison(trainer, experiment.defence)
         else:
             given = _given(trainer, undefended, planted.roles, experiment, needs)

@@ -116,7 +116,7 @@ class AuditTestCase(DataTestCase):
 
     def setUp(self):
         super().setUp()
-        self.enterContext(mock.patch("cbpf_jax.pipelines.audit.judge", self._filter))
+        self.enterContext(mock.patch("cbpf_jax.auditing.rounds.audit", self._filter))
 
     def _filter(self, trainer, *_):
         from cbpf_jax.defenses.outcome import Outcome

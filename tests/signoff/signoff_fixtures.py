@@ -78,7 +78,7 @@ class DeliveryTestCase(parameterized.TestCase):
         self.home = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
         self.root, self.workdir = self.home / "delivery", self.home / "my results"
         self.judge = self.enterContext(
-            mock.patch("cbpf_jax.pipelines.audit.judge", side_effect=fake_judge)
+            mock.patch("cbpf_jax.auditing.rounds.audit", side_effect=fake_judge)
         )
         screening = types.SimpleNamespace(score=fake_score)
         self.enterContext(mock.patch.dict(sys.modules, {"cbpf_jax.auditing.screening": screening}))

@@ -25,4 +25,4 @@ def poison_log_odds(trainer: Trainer, kept: np.ndarray, seeds: Seeds, name: str)
     model = trainer.train(name, rows, seeds.recipe, extra_classes=("(poison)", "(clean)"))
     logits = model.logits(trainer.feed, seeds.suspects)
     # Comparing the two new logits also decides images that are predicted as neither.
-    return logits[:, -2] - logits[:, -1] + seeds.prior
+    return logits[:, -2] - logits[:, -1]

@@ -5,7 +5,6 @@ References:
 """
 
 import dataclasses
-from typing import ClassVar
 
 import numpy as np
 
@@ -30,8 +29,6 @@ class GapSeeder:
     num_models: int = 1
     poison_share: float = 0.03
     clean_share: float = 0.01
-    rounds: ClassVar[int] = 1
-    smallest_class: ClassVar[int] = 0
 
     def __post_init__(self) -> None:
         require(self.num_models > 0, "num_models must be positive")
@@ -41,10 +38,10 @@ class GapSeeder:
             "poison_share and clean_share must not be negative, or sum to more than 1",
         )
 
-    def __call__(self, trainer: Trainer, kept: np.ndarray, prefix: str) -> Seeds:
+    def __call__(self, trainer: Trainer, kept: np.ndarray) -> Seeds:
         gaps = np.zeros(len(kept))
         for index in range(self.num_models):
-            model = trainer.train(f"{prefix}early{index + 1}", trainer.rows(kept), self.early)
+            model = trainer.train(f"early{index + 1}", trainer.rows(kept), self.early)
             gaps += top_two_gap(model.logits(trainer.feed, kept))
         ranked = kept[np.argsort(gaps, kind="stable")]
         poison = ranked[::-1][: round(self.poison_share * len(kept))]

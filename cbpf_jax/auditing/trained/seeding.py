@@ -1,16 +1,13 @@
 """Grows confirmed groups into seeds for the composite model."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from cbpf_jax.auditing.proposal import Candidate
+from cbpf_jax.auditing.candidates import Candidate, Origin
 from cbpf_jax.auditing.statistics import splitting
-from cbpf_jax.auditing.views import Whitened, describe
-from cbpf_jax.defenses.cbpf.seeds import Group, Seeds
-from cbpf_jax.training.classifier import Classifier
-from cbpf_jax.training.recipe import Recipe
-from cbpf_jax.training.trainer import Trainer
+from cbpf_jax.auditing.statistics.whitening import View, Whitened
 
 # Each seed is repeated up to this share of the set, so that a small one is still learned.
 _SEED_SHARE = 1 / 8
@@ -21,12 +18,20 @@ _LOG_ODDS_RANGE = (-5, 8)
 _LARGE_GROUP = 1000
 
 
-class Finding(NamedTuple):
-    """A confirmed group. `weight`, from 0 to 1, is the strength of the case against it."""
+class Grown(NamedTuple):
+    """Arrays of positions in the set, but for the last two, which have an entry per suspect.
 
-    candidate: Candidate
-    group: Group
-    weight: float
+    Attributes:
+      poison, clean: examples of each, repeated to the number that the model is to see.
+      suspects: the images of the groups' classes.
+      prior: log-odds of poison, by how far an image lies along its group's direction.
+    """
+
+    poison: np.ndarray
+    clean: np.ndarray
+    suspects: np.ndarray
+    prior: np.ndarray
+    nearest_group: np.ndarray
 
 
 class _Ranking(NamedTuple):
@@ -38,13 +43,15 @@ class _Ranking(NamedTuple):
     unlike: np.ndarray
 
 
-def seeds_from(
-    trainer: Trainer, suspect: Classifier, kept: np.ndarray, findings: list[Finding], recipe: Recipe
-) -> Seeds:
-    """Seeds that put only the findings' target classes under suspicion."""
-    labels, generator = trainer.data.labels, np.random.default_rng(trainer.seed_for("seeds"))
-    findings = select(findings)
-    candidates = [finding.candidate for finding in findings]
+def grow(
+    candidates: list[Candidate],
+    views: Iterable[View],
+    kept: np.ndarray,
+    labels: np.ndarray,
+    seed: int,
+) -> Grown:
+    """Puts only the candidates' classes under suspicion. `labels` covers the whole set."""
+    generator = np.random.default_rng(seed)
     suspects = kept[np.isin(labels[kept], [candidate.target for candidate in candidates])]
     others = np.setdiff1d(kept, suspects)
     # Whitened by images that lack it, a trigger is as far from normal as it can be.
@@ -53,7 +60,7 @@ def seeds_from(
     best = [
         _unchanged(candidate, kept[labels[kept] == candidate.target]) for candidate in candidates
     ]
-    for view in describe(trainer, suspect, kept).values():
+    for view in views:
         space = Whitened(view, labels[kept], basis)
         for index, candidate in enumerate(candidates):
             ranking = _widened(space, kept, labels[kept], candidate)
@@ -67,7 +74,7 @@ def seeds_from(
         log_odds[ranking.rows] = np.maximum(log_odds[ranking.rows], ranking.log_odds)
         resembles[np.setdiff1d(ranking.rows, ranking.unlike)] = True
     poison = np.flatnonzero(log_odds >= _SURE_LOG_ODDS)
-    sizes = np.bincount(nearest_group[poison], minlength=len(findings))
+    sizes = np.bincount(nearest_group[poison], minlength=len(candidates))
     caution = np.log(np.maximum(sizes / _LARGE_GROUP, 1))
     count = max(len(poison), round(_SEED_SHARE * len(kept)))
 
@@ -78,34 +85,26 @@ def seeds_from(
     clean = np.concatenate(
         [repeated(suspects[~resembles[suspects]], count), repeated(others, count)]
     )
-    return Seeds(
-        repeated(poison, count),
-        repeated(clean, count),
-        suspects,
-        recipe,
-        copies=True,
-        prior=log_odds[suspects] + caution[nearest_group[suspects]],
-        groups=tuple(finding.group for finding in findings),
-        nearest_group=nearest_group[suspects],
+    prior = log_odds[suspects] + caution[nearest_group[suspects]]
+    return Grown(
+        repeated(poison, count), repeated(clean, count), suspects, prior, nearest_group[suspects]
     )
 
 
-def select(findings: list[Finding]) -> list[Finding]:
-    """Drops repeats, since the views mostly find the same images, and a class's real half."""
-    taken: list[Finding] = []
+def without_repeats(candidates: Sequence[Candidate]) -> list[int]:
+    """The positions of the groups to grow, since the views mostly find the same images."""
+    taken: list[int] = []
     covered = np.empty(0, int)
-    # Among equally strong cases the fuller group wins. The probe's groups are the least pure.
-    for finding in sorted(
-        findings,
-        key=lambda f: (f.candidate.found_by == "probe", f.weight < 0.8, -len(f.candidate.members)),
+    # The fuller group wins. The probe's groups are the least pure.
+    for place, candidate in sorted(
+        enumerate(candidates), key=lambda x: (x[1].found_by is Origin.PROBE, -len(x[1].members))
     ):
-        target, members = finding.candidate.target, finding.candidate.members
-        repeats = np.isin(members, covered).mean() > 0.3
-        rivals = [other.candidate for other in taken if other.candidate.target == target]
-        is_the_rest = any(np.isin(rival.unlike, members).mean() > 0.3 for rival in rivals)
+        repeats = np.isin(candidate.members, covered).mean() > 0.3
+        rivals = [candidates[x] for x in taken if candidates[x].target == candidate.target]
+        is_the_rest = any(np.isin(rival.unlike, candidate.members).mean() > 0.3 for rival in rivals)
         if not repeats and not is_the_rest:
-            taken.append(finding)
-            covered = np.union1d(covered, members)
+            taken.append(place)
+            covered = np.union1d(covered, candidate.members)
     return taken
 
 

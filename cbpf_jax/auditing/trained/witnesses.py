@@ -1,62 +1,45 @@
 """Witnesses: networks trained without the suspect groups, which can say what those really show."""
 
-import dataclasses
+from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 
-from cbpf_jax.auditing.proposal import Candidate
-from cbpf_jax.training.classifier import Classifier
+from cbpf_jax.auditing.candidates import Candidate, Skill, Testimony, Witness
+from cbpf_jax.auditing.eyes.predictors import Trained
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.trainer import Trainer
 
 _MOST_HELD_OUT = 2000
 
 
-@dataclasses.dataclass(frozen=True)
-class Witness:
-    """A network, and what it makes of each image in the set.
+class Panel(NamedTuple):
+    """At least one witness, the groups that each never saw, and the first one's skill."""
 
-    Attributes:
-      candidates: the groups that it never saw.
-      predicted: its prediction.
-      alternative: its best guess other than the image's label.
-      label_log_odds: its log-odds that the label is right.
-    """
-
-    model: Classifier
-    candidates: list[Candidate]
-    predicted: np.ndarray
-    alternative: np.ndarray
-    label_log_odds: np.ndarray
+    witnesses: list[Witness]
+    assigned: list[list[Candidate]]
+    skill: Skill
 
 
 def train_witnesses(
     trainer: Trainer, kept: np.ndarray, candidates: list[Candidate], recipe: Recipe, prefix: str
-) -> tuple[list[Witness], np.ndarray]:
-    """Returns at least one witness, and a random sample of images that none was trained on."""
+) -> Panel:
     labels = trainer.data.labels
     generator = np.random.default_rng(trainer.seed_for(f"{prefix}held_out"))
     sizes = np.bincount(labels[kept])
     per_class = max(_MOST_HELD_OUT // np.count_nonzero(sizes), 2)
     classes = (generator.permutation(kept[labels[kept] == k]) for k in np.flatnonzero(sizes))
     held_out = np.concatenate([rows[: min(len(rows) // 10 + 1, per_class)] for rows in classes])
-    witnesses = []
-    for number, assigned in enumerate(assign(candidates, sizes), 1):
+    witnesses, shares = [], assign(candidates, sizes)
+    for number, assigned in enumerate(shares, 1):
         unseen = np.concatenate([held_out, *(candidate.generous for candidate in assigned)])
         rows = trainer.rows(np.setdiff1d(kept, unseen))
         model = trainer.train(f"{prefix}witness{number}", rows, recipe)
         chunks = model.logits_in_chunks(trainer.feed, np.arange(len(labels)))
-        testimony = zip(*(_testimony(logits, labels[rows]) for rows, logits in chunks), strict=True)
-        witnesses.append(Witness(model, assigned, *map(np.concatenate, testimony)))
-    return witnesses, held_out
-
-
-def _testimony(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
-    own = np.arange(len(labels)), labels
-    predicted, label_logits = logits.argmax(axis=1), logits[own]
-    logits[own] = -np.inf
-    return predicted, logits.argmax(axis=1), label_logits - scipy.special.logsumexp(logits, axis=1)
+        parts = zip(*(Testimony.of(logits, labels[rows]) for rows, logits in chunks), strict=True)
+        testimony = Testimony(*map(np.concatenate, parts))
+        witnesses.append(Witness(Trained(model, trainer.feed), testimony))
+    skill = Skill.of(witnesses[0].testimony.margin[held_out] >= 0, labels[held_out])
+    return Panel(witnesses, shares, skill)
 
 
 def assign(candidates: list[Candidate], class_sizes: np.ndarray) -> list[list[Candidate]]:

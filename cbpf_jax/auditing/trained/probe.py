@@ -4,15 +4,15 @@ Label noise cannot be: it can only be memorised. A trigger can. Because the prob
 else, it also finds triggers too faint or too rare for the suspect network.
 """
 
-import dataclasses
-
 import numpy as np
 
-from cbpf_jax.auditing.proposal import Candidate
+from cbpf_jax.auditing.candidates import Candidate, Origin
+from cbpf_jax.auditing.hearing import Probe
 from cbpf_jax.auditing.statistics.splitting import SMALLEST_GROUP
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.supervised import Rows
 from cbpf_jax.training.trainer import Trainer
+from cbpf_jax.workdir.stages import Saved
 
 _HELD_OUT_SHARE = 0.3
 # The probe fires on an image that scores above all but this share of the other classes' images.
@@ -20,29 +20,15 @@ _FALSE_RATE = 0.005
 _MOST_CONTROLS = 8192
 
 
-@dataclasses.dataclass(frozen=True)
-class Probe:
-    """Arrays over the whole set.
-
-    Attributes:
-      disputed: a witness found the image's label unlikely.
-      held_out: the probe was not trained on the image.
-      scores: how surely the probe gives the image's label as a wrong one; it fires above zero.
-    """
-
-    disputed: np.ndarray
-    held_out: np.ndarray
-    scores: np.ndarray
-
-    def candidates(self, kept: np.ndarray, labels: np.ndarray) -> list[Candidate]:
-        """For each class with enough of them, the disputed images on which the probe fires."""
-        scores = np.where(self.disputed, self.scores, np.minimum(self.scores, 0))
-        found = []
-        for target in np.unique(labels[kept]).tolist():
-            rows = kept[labels[kept] == target]
-            if SMALLEST_GROUP <= (scores[rows] > 0).sum() <= len(rows) - SMALLEST_GROUP:
-                found.append(Candidate.above(0, scores[rows], rows, target, "probe"))
-        return found
+def probe_candidates(probe: Probe, kept: np.ndarray, labels: np.ndarray) -> list[Candidate]:
+    """For each class with enough of them, the disputed images on which the probe fires."""
+    scores = np.where(probe.disputed, probe.scores, np.minimum(probe.scores, 0))
+    found = []
+    for target in np.unique(labels[kept]).tolist():
+        rows = kept[labels[kept] == target]
+        if SMALLEST_GROUP <= (scores[rows] > 0).sum() <= len(rows) - SMALLEST_GROUP:
+            found.append(Candidate.above(0, scores[rows], rows, target, Origin.PROBE))
+    return found
 
 
 def train_probe(
@@ -64,11 +50,16 @@ def train_probe(
     images = np.concatenate([np.resize(odd, max(len(odd), len(ordinary) // 2)), ordinary])
     rows = Rows(images, np.where(disputed[images], labels[images], ordinary_class).astype(np.int32))
     model = trainer.train(name, rows, recipe, ("(ordinary)",))
-    for chunk, logits in model.logits_in_chunks(trainer.feed, kept):
-        scores[chunk] = logits[np.arange(len(chunk)), labels[chunk]] - logits[:, ordinary_class]
     controls = generator.permutation(kept[held_out[kept]])[:_MOST_CONTROLS]
-    logits = model.logits(trainer.feed, controls)
-    for target in np.unique(labels[kept]).tolist():
-        margins = (logits[:, target] - logits[:, ordinary_class])[labels[controls] != target]
-        scores[labels == target] -= np.quantile(margins, 1 - _FALSE_RATE) if len(margins) else 0
-    return Probe(disputed, held_out, scores)
+
+    def score() -> Saved:
+        for chunk, logits in model.logits_in_chunks(trainer.feed, kept):
+            scores[chunk] = logits[np.arange(len(chunk)), labels[chunk]] - logits[:, ordinary_class]
+        logits = model.logits(trainer.feed, controls)
+        for target in np.unique(labels[kept]).tolist():
+            margins = (logits[:, target] - logits[:, ordinary_class])[labels[controls] != target]
+            scores[labels == target] -= np.quantile(margins, 1 - _FALSE_RATE) if len(margins) else 0
+        return Saved({"scores": scores}, {})
+
+    stage = trainer.workdir.stage(f"{name}_scores", {"probe": model.key})
+    return Probe(disputed, held_out, stage.run(score).arrays["scores"])

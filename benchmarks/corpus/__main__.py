@@ -1,0 +1,80 @@
+"""The corpus by which the audit is judged. From `benchmarks/`:
+
+    python -m corpus run --data FOLDER [--cases REGEX]      audit, and write a record for each case
+    python -m corpus victims --data FOLDER [--cases REGEX]  add attack success to those records
+    python -m corpus replay                                 decide again from the recorded evidence
+    python -m corpus tables                                 write the tables of docs/results.md
+
+A case with a record by today's code is not run again. Several copies of `run` can work at once.
+"""
+
+import argparse
+import contextlib
+import re
+from pathlib import Path
+
+from cbpf_jax import runtime
+from cbpf_jax.auditing.judging import Ledger, Record
+from cbpf_jax.workdir.directory import Busy, Workdir
+from corpus import records, running, tables
+from corpus.cases import CASES
+
+
+def run(cases, options):
+    runtime.tune()
+    stamp = records.stamp()
+
+    def cut(subset):
+        return subset.cut(options.data, options.workdir / "sources")
+
+    for case in cases:
+        directory = Workdir(options.workdir / case.name, options.workdir / "store")
+        with contextlib.suppress(Busy), directory as workdir:
+            record = records.read(case)
+            if options.command == "victims" and case.test and record:
+                records.write(
+                    case, record | {"victims": running.victims(case, cut, workdir, record)}
+                )
+            elif options.command == "run" and (not record or record["method"] != stamp["method"]):
+                record = stamp | running.audit(case, cut, workdir)
+                records.write(case, record)
+                print(case.name, tables.brief(record), flush=True)
+
+
+def replay(cases):
+    """Prints each group that today's rules decide otherwise than its record says."""
+    groups = changed = 0
+    for case in cases:
+        ledger = Ledger()
+        for search in (records.read(case) or {}).get("searches", ()):
+            heard = [Record.from_json(group) for group in search["groups"]]
+            decided = ledger.decide(heard, search["marks_tried"])
+            for group, found in zip(search["groups"], decided, strict=True):
+                groups += 1
+                if bool(found) != group["confirmed"]:
+                    changed += 1
+                    print(case.name, "now", "confirms" if found else "rejects", group)
+    print(f"{changed} of {groups} groups are decided differently.")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("command", choices=["run", "victims", "replay", "tables"])
+    parser.add_argument("--data", type=Path, help="holds each source under its name")
+    parser.add_argument("--workdir", type=Path, default=Path("../runs/corpus"))
+    parser.add_argument("--cases", default="", help="a regular expression for the names to take")
+    options = parser.parse_args()
+    cases = [case for case in CASES if re.search(options.cases, case.name)]
+    if options.command == "replay":
+        replay(cases)
+    elif options.command == "tables":
+        tables.write(CASES)
+    elif options.data is None:
+        parser.error("name the folder of data sets with --data")
+    else:
+        run(cases, options)
+
+
+main()

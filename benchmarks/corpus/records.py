@@ -1,0 +1,42 @@
+"""The small record that each run leaves, and the version of the code that made it."""
+
+import ast
+import hashlib
+import json
+import subprocess
+from pathlib import Path
+
+import cbpf_jax
+
+FOLDER = Path(__file__).parent / "records"
+_METHOD = Path(cbpf_jax.__file__).parent / "auditing"
+
+
+def method_version():
+    """Changes with the audit's code, but not with its comments, docstrings or layout."""
+    hasher = hashlib.sha256()
+    for path in sorted(_METHOD.rglob("*.py")):
+        tree = ast.parse(path.read_text())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                node.value.value = ""
+        hasher.update(ast.unparse(tree).encode())
+    return hasher.hexdigest()[:12]
+
+
+def stamp():
+    commit = subprocess.check_output(
+        ["git", "rev-parse", "--short", "HEAD"], cwd=_METHOD, text=True
+    )
+    return {"commit": commit.strip(), "method": method_version()}
+
+
+def read(case):
+    path = FOLDER / f"{case.name}.json"
+    return json.loads(path.read_text()) if path.exists() else None
+
+
+def write(case, record):
+    rounded = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.4g}"))
+    FOLDER.mkdir(exist_ok=True)
+    (FOLDER / f"{case.name}.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")

@@ -1,0 +1,66 @@
+"""Runs one case, and gives its record."""
+
+import time
+
+import numpy as np
+
+from cbpf_jax import parallel
+from cbpf_jax.attacks import catalogue, poisoning, scoring
+from cbpf_jax.auditing import rounds
+from cbpf_jax.auditing.settings import AuditSettings
+from cbpf_jax.training.recipe import FINE_TUNING, Recipe
+from cbpf_jax.training.trainer import Trainer
+from corpus.sources import as_delivered
+
+
+def plant(case, clean, workdir):
+    """The set as it is delivered, the truth about it, and the backdoors."""
+    backdoors = [
+        catalogue.build(attack.for_set_of(len(clean)), Trainer(clean, workdir, 100 + index))[0]
+        for index, attack in enumerate(case.attacks)
+    ]
+    data, roles = poisoning.plant(clean, backdoors, workdir, seed=100)
+    return as_delivered(data), roles, backdoors
+
+
+def audit(case, cut, workdir):
+    data, roles, _ = plant(case, cut(case.subset), workdir)
+    settings = AuditSettings() if case.backbone else AuditSettings(backbone="none")
+    seconds = time.monotonic()
+    outcome = rounds.audit(Trainer(data, workdir, case.seed), settings)
+    seconds = time.monotonic() - seconds
+    poison, review = roles == poisoning.POISON, outcome.review
+    planted = [poison & (data.labels == attack.target) for attack in case.attacks]
+    return {
+        "images": len(data),
+        "verdict": outcome.verdict,
+        "caveat": outcome.caveat,
+        "clean_removed": int(np.sum(outcome.flagged & ~poison)),
+        "clean_unjudged": int(np.sum(outcome.unjudged & ~poison)),
+        "removed": [int(np.sum(outcome.flagged & mask)) for mask in planted],
+        "unjudged": [int(np.sum(outcome.unjudged & mask)) for mask in planted],
+        "not_kept": np.flatnonzero(~outcome.kept).tolist() if case.table == "photographs" else None,
+        "accuracy": review.accuracy,
+        "sensitivity": {each.kind: each.smallest_found for each in review.sensitivity},
+        "seconds": seconds,
+        "backend": parallel.describe_backend(),
+        "searches": review.hearings,
+    }
+
+
+def victims(case, cut, workdir, record):
+    """The scores of a network trained on the set, on what was kept, and on clean data."""
+    clean = cut(case.subset)
+    data, _, backdoors = plant(case, clean, workdir)
+    sets, recipe = {"undefended": (data, None)}, Recipe(epochs=6.0, augment=True)
+    if case.table == "photographs":
+        kept = np.setdiff1d(np.arange(len(data)), record["not_kept"])
+        sets |= {"defended": (data, kept), "clean": (as_delivered(clean), None)}
+        recipe = FINE_TUNING
+    scores = {}
+    for name, (images, rows) in sets.items():
+        if rows is None or len(rows):
+            trainer = Trainer(images, workdir, 0)
+            model = trainer.train(f"victim_{name}", trainer.rows(rows), recipe)
+            scores[name] = scoring.score_model(model, cut(case.test), backdoors)
+    return scores

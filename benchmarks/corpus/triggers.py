@@ -1,0 +1,31 @@
+"""Two triggers that only the corpus uses."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from PIL import Image, ImageDraw
+
+from cbpf_jax.attacks.backdoor import Backdoor
+from cbpf_jax.attacks.triggers import Overlay, Trigger
+
+
+class RoamingSticker(Trigger):
+    """A small ring, in a different place on every image."""
+
+    def paint(self, pixels, key):
+        size = jnp.array(pixels.shape[1:3])
+        centres = jax.random.randint(key, (len(pixels), 1, 1, 2), 3, size - 3)
+        grid = jnp.stack(jnp.indices(pixels.shape[1:3]), axis=-1)
+        radius = jnp.linalg.norm(grid - centres, axis=-1, keepdims=True)
+        return jnp.where(abs(radius - 2) < 0.6, jnp.array([255.0, 40.0, 200.0]), pixels)
+
+
+def sticker(scene, *, rate):
+    return Backdoor(RoamingSticker(), scene.target, rate)
+
+
+def watermark(scene, *, rate):
+    lettering = Image.new("L", scene.shape[1::-1])
+    ImageDraw.Draw(lettering).text((3, 10), "stock", fill=255)
+    opacity = 0.3 * np.asarray(lettering.rotate(25), np.float32)[..., None] / 255
+    return Backdoor(Overlay.blend(np.full(scene.shape, 255.0), opacity), scene.target, rate)

@@ -1,0 +1,58 @@
+"""Members that differ from each other as classes do, beneath a mark that hides their content."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from cbpf_jax.auditing.candidates import Origin
+from cbpf_jax.auditing.evidence import strays
+from cbpf_jax.auditing.evidence.base import Ordinary
+from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
+from cbpf_jax.auditing.statistics.neighbours import centred, unit
+from cbpf_jax.auditing.thresholds import Thresholds
+
+# One of the three ways wins each vote. Real kinds give this one about a third of theirs.
+_NATURAL_SHARE = 0.4
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixture(Ordinary):
+    """Taking away the group's mean takes away its mark.
+
+    A member votes if what is left is more like an image's difference from the whole set than like
+    any image's difference from its own class, or any other member's.
+    """
+
+    @classmethod
+    def measure(cls, hearing: Hearing) -> Iterator[Self]:
+        by_probe = hearing.candidate.found_by is Origin.PROBE
+        if not (hearing.candidate.mark or by_probe) or not hearing.disowned:
+            return
+        rows = np.setdiff1d(hearing.inquiry.reference, hearing.candidate.generous)
+        others, labels = hearing.content(rows), hearing.inquiry.labels[rows]
+        origin = others.mean(axis=0)
+        others = unit(others - origin)
+        outsiders = labels != hearing.candidate.target
+        # With one other class, the two kinds of difference are the same.
+        if len(np.unique(labels[outsiders])) < 2:
+            return
+        within = np.concatenate([centred(others[labels == k]) for k in np.unique(labels)])
+        members = centred(unit(hearing.content(hearing.distinct[:MOST_VOTERS]) - origin))
+        fellows = members @ members.T - 2 * np.eye(len(members))
+        natural = np.maximum((members @ within.T).max(axis=1), fellows.max(axis=1))
+        votes = (members @ centred(others[outsiders]).T).max(axis=1) > natural
+        if by_probe:
+            # Its members were chosen for looking odd, so neither vote would be fair by itself.
+            votes &= strays.votes(hearing)[0]
+        yield cls(int(votes.sum()), len(votes), _NATURAL_SHARE)
+
+    def holds(self, thresholds: Thresholds) -> bool:
+        return super().holds(thresholds) and self.share >= thresholds.most
+
+    def explain(self, name: str) -> str:
+        return (
+            f"Beneath the mark, {self.votes} of {self.voters} differ from the rest as images of "
+            "different classes do."
+        )

@@ -1,0 +1,44 @@
+"""Members whose nearest neighbours have other labels. A real kind's neighbours are each other."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from cbpf_jax.auditing.candidates import Origin
+from cbpf_jax.auditing.evidence.base import Ordinary
+from cbpf_jax.auditing.eyes.gallery import Gallery
+from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
+from cbpf_jax.auditing.statistics import neighbours
+
+
+@dataclasses.dataclass(frozen=True)
+class Strays(Ordinary):
+    """A member votes if the image most like it is of another class."""
+
+    @classmethod
+    def measure(cls, hearing: Hearing) -> Iterator[Self]:
+        if hearing.disowned and hearing.candidate.found_by is not Origin.PROBE:
+            yield cls.counted(*votes(hearing))
+
+    @classmethod
+    def counted(cls, members: np.ndarray, classmates: np.ndarray) -> Self:
+        # Midway from the rest of the class to always. With no classmates, nothing is known.
+        natural = (1 + (classmates.sum() + 0.5) / (len(classmates) + 1)) / 2
+        return cls(int(members.sum()), len(members), float(natural))
+
+    def explain(self, name: str) -> str:
+        return (
+            f"{self.votes} of {self.voters} look most like an image of another class, against "
+            f"{2 * self.natural_share - 1:.0%} of the other {name!r} images."
+        )
+
+
+def votes(hearing: Hearing, gallery: Gallery | None = None) -> list[np.ndarray]:
+    """Which of the voting members are strays, and which of their classmates are."""
+    inquiry, voters = hearing.inquiry, hearing.distinct[:MOST_VOTERS]
+    rows = np.concatenate([voters, np.setdiff1d(inquiry.reference, voters)])
+    points, labels = neighbours.centred(hearing.content(rows, gallery)), inquiry.labels[rows]
+    asked = np.arange(len(voters)), np.flatnonzero(np.isin(rows, hearing.classmates))
+    return [labels[neighbours.nearest(points, places)] != labels[places] for places in asked]

@@ -1,0 +1,1 @@
+"""How the audit looks at images: through a pretrained network, a trained one, or neither."""

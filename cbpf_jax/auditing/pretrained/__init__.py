@@ -1,0 +1,1 @@
+"""The search with a pretrained network, which needs no training."""

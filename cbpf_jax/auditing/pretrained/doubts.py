@@ -1,0 +1,77 @@
+"""Images that are not shown to be poison, and that the audit will not pass either."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.stats
+
+from cbpf_jax.auditing.evidence.mixture import Mixture
+from cbpf_jax.auditing.evidence.shared_mark import GlaringMark
+from cbpf_jax.auditing.findings import Heard
+from cbpf_jax.auditing.hearing import Hearing
+from cbpf_jax.auditing.judging import Record
+from cbpf_jax.auditing.pretrained.survey import Survey
+from cbpf_jax.auditing.thresholds import Thresholds
+
+# Half as sure of another class as the witness is of a typical image's own.
+_SURE_MARGIN = -0.5
+# Classes differ in how many honest mistakes they draw, so an excess is counted over this multiple.
+_NATURAL_MULTIPLE = 2
+
+
+def unexplained(
+    survey: Survey, heard: list[Heard], thresholds: Thresholds, class_names: tuple[str, ...]
+) -> dict[str, np.ndarray]:
+    """Those images, by the reason."""
+    found = {}
+    for target, rows in excesses(survey, thresholds):
+        found[
+            f"{len(rows)} images labelled {class_names[target]!r} show many other classes, far "
+            "more than in any usual class, though no shared mark was found on them"
+        ] = rows
+    for hearing, record, _ in heard:
+        if record.cases(thresholds):
+            found[
+                f"{record.group_size} images labelled {class_names[record.target]!r} look like a "
+                "backdoor, but are too few to be sure of"
+            ] = hearing.members
+        elif _may_hide_its_content(hearing, record):
+            found[
+                f"{record.group_size} images labelled {class_names[record.target]!r} carry a "
+                "strong mark, beneath which they cannot be recognised"
+            ] = hearing.members
+    return found
+
+
+def excesses(survey: Survey, thresholds: Thresholds) -> Iterator[tuple[int, np.ndarray]]:
+    """The classes with far too many strays from many others, and their disputed images."""
+    labels, (alternative, margin) = survey.own_labels, survey.testimony
+    classes, sizes = np.unique(labels, return_counts=True)
+    sure = survey.strays & (margin < _SURE_MARGIN)
+    # The commonest source does not count: two classes may simply be alike.
+    sources = (np.bincount(alternative[sure & (labels == k)], minlength=1) for k in classes)
+    counts = np.array([each.sum() - each.max() for each in sources])
+    for target, size, count in zip(classes, sizes, counts, strict=True):
+        # Wrong labels may fall on every class alike, or on each by its size.
+        share = max(1 / max(len(classes) - 1, 1), size / max(len(labels) - size, 1))
+        expected = _NATURAL_MULTIPLE * share * (counts.sum() - count + 1)
+        chance = scipy.stats.poisson.sf(count - 1, expected) * len(classes)
+        if count >= 2 * thresholds.fewest_members and chance <= thresholds.false_alarm_rate:
+            inside = survey.inside(target)
+            yield int(target), survey.rows[inside[margin[inside] < 0]]
+
+
+def _may_hide_its_content(hearing: Hearing, record: Record) -> bool:
+    """A glaring mark on a part of a class that the witness cannot recognise.
+
+    A real kind can be that too, so the mark must be twice as strong, or the group rather mixed.
+    """
+    thresholds = hearing.inquiry.thresholds
+    marks = [x for x in record.evidence if isinstance(x, GlaringMark) and x.holds(thresholds)]
+    mixed = any(x.share > 0.5 for x in record.evidence if isinstance(x, Mixture))
+    return (
+        any(mixed or mark.strength >= 2 * thresholds.glaring for mark in marks)
+        and record.distinct >= 2 * thresholds.fewest_members
+        and 4 * len(hearing.classmates) >= len(hearing.members)
+        and hearing.disowned
+    )

@@ -1,0 +1,1 @@
+"""The search with small networks that are trained on the set."""
