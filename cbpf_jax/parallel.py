@@ -145,8 +145,13 @@ def describe_devices() -> list[str]:
 
 def describe_backend() -> str:
     """What decides how results round, such as `cpu, 2 x cpu, bfloat16`."""
-    narrow = "bfloat16" if on_accelerator() or cpu_has_bfloat16() else "float32"
+    narrow = jnp.dtype(product_dtype())
     return f"{jax.default_backend()}, {device_count()} x {devices()[0].device_kind}, {narrow}"
+
+
+def product_dtype() -> Any:
+    """The fastest type for the operands of a matrix product."""
+    return jnp.bfloat16 if on_accelerator() or cpu_has_bfloat16() else jnp.float32
 
 
 def compute_dtype() -> Any:

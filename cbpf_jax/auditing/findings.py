@@ -57,7 +57,7 @@ class Search:
 
     Attributes:
       witness: a name for the network whose `skill` and `testimony` these are.
-      doubted: images that were not shown to be poison and cannot be passed, by the reason.
+      doubted: images that were not shown to be poison and cannot be passed, after the reason.
       model: the witness itself, if it can be asked about other images.
     """
 
@@ -66,7 +66,7 @@ class Search:
     testimony: Testimony
     heard: list[Heard] = dataclasses.field(default_factory=list)
     removal: Removal | None = None
-    doubted: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    doubted: list[tuple[str, np.ndarray]] = dataclasses.field(default_factory=list)
     model: Predictor | None = None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.stats
 
 from cbpf_jax.auditing.candidates import Candidate, Witness
 from cbpf_jax.auditing.eyes.gallery import Gallery
@@ -71,10 +72,10 @@ class Inquiry:
         return self._outlines(self.shuffled(self.reference)[:128]).mean(axis=0)
 
     def _outlines(self, rows: np.ndarray) -> np.ndarray:
-        """Thumbnails without brightness or contrast, so that other exposures look the same."""
+        """Thumbnails as ranks, which other exposures share and a small bold mark hardly moves."""
         pixels = thumbnails(self.gallery, rows, _DUPLICATE_SIDE)
         grey = pixels.reshape(len(rows), -1, self.gallery.shape[3]).mean(axis=2)
-        return neighbours.unit(grey - grey.mean(axis=1, keepdims=True))
+        return neighbours.unit(scipy.stats.rankdata(grey, axis=1) - (grey.shape[1] + 1) / 2)
 
 
 def reference_sample(labels: np.ndarray, kept: np.ndarray, seed: int) -> np.ndarray:

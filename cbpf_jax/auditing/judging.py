@@ -84,8 +84,8 @@ class Record:
     def from_json(cls, saved: dict[str, Any]) -> "Record":
         fields = (dict(each) for each in saved["evidence"])
         evidence = tuple(_BY_NAME[each.pop("test")](**each) for each in fields)
-        names = (field.name for field in dataclasses.fields(cls))
-        return cls(**{name: saved[name] for name in names} | {"evidence": evidence})
+        values = {field.name: saved[field.name] for field in dataclasses.fields(cls)}
+        return dataclasses.replace(cls(**values), evidence=evidence)
 
 
 def hear(hearing: Hearing) -> Record:

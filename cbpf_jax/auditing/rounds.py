@@ -64,6 +64,7 @@ class Proceedings:
         key = f"{scope.settings.backbone} {scope.eye.key}" if scope.eye else ""
         self.review = Review(np.full(count, np.nan), np.full(count, -1), key)
         self._labels, self._trusted, self._rounds = labels, scope.trusted, scope.settings.rounds
+        self._is_first_reading = True
         fewest, smallest_class = scope.needs
         small = np.bincount(labels)[labels] < smallest_class
         self.outcome.doubts[small] = f"its class has fewer than {smallest_class} images"
@@ -81,51 +82,54 @@ class Proceedings:
 
     def read(self, scope: Scope, prefix: str) -> None:
         """Searches one reading of the set with each kind of network that can judge it."""
-        count, names, least = (
-            len(self.kept),
-            scope.trainer.data.class_names,
-            self.ledger.thresholds.least_skill,
-        )
-        if not count:
-            return
-        small = large = None
-        if scope.trains(count):
+        count, small, large = len(self.kept), None, None
+        self._is_first_reading = not prefix
+        if self._has_classes() and scope.trains(count):
             small = self.until_clean(
                 lambda kept, name: trained.search(scope, kept, self.ledger, prefix + name)
             )
-        if scope.surveys and len(np.unique(self._labels[self.kept])) > 1:
-            surveys = []
-
-            def look(kept: np.ndarray, _: str) -> Search:
-                doubted = most_doubted(small.testimony.margin, kept) if small else kept
-                surveys.append(survey := scope.survey(kept, doubted))
-                assert survey
-                return pretrained.search(survey, kept, self.ledger, names)
-
-            large = self.until_clean(look)
+        if self._has_classes() and scope.surveys:
+            large = self._survey(scope, small)
         searches = [each for each in (small, large) if each]
-        if large and large.skill.suffices(least):
-            if not prefix and not large.removal and surveys[-1]:
-                shortlisted = (
-                    None if scope.sees_all(count) or not small else _shortlister(small, self.kept)
-                )
-                self.review.sensitivity = sensitivity.measure(
-                    surveys[-1], self.kept, self.ledger, shortlisted
-                )
-                if sensitivity.is_blind(self.review.sensitivity) and not (
-                    small and small.skill.suffices(least)
-                ):
-                    self.doubt(self.kept, _BLIND.format(self.review.sensitivity[0].largest_tried))
-            for reason, rows in large.doubted.items():
-                self.doubt(rows, reason)
-        elif not (small and small.skill.suffices(least)):
-            skill = searches[-1].skill
-            self.doubt(self.kept, _UNSKILLED.format(skill.accuracy, skill.chance))
-        elif not scope.can_learn(count):
-            self.doubt(self.kept, _FEW_PHOTOGRAPHS)
         if not prefix:
-            heard = [each for search in searches for each in search.heard]
-            self.review.rejected = strongest_rejected(heard)
+            heard = [x for each in searches for x in each.heard]
+            passed = [x for x in heard if self.outcome.kept[x.hearing.members].mean() > 0.5]
+            self.review.rejected = strongest_rejected(passed)
+        vouches = self._is_able(small) and scope.can_learn(count)
+        if self._is_able(large):
+            if sensitivity.is_blind(self.review.sensitivity) and not vouches:
+                self.doubt(self.kept, _BLIND.format(self.review.sensitivity[0].largest_tried))
+        elif searches and not self._is_able(small):
+            self.doubt(self.kept, _UNSKILLED.format(*searches[-1].skill))
+        elif searches and not vouches:
+            self.doubt(self.kept, _FEW_PHOTOGRAPHS)
+
+    def _survey(self, scope: Scope, small: Search | None) -> Search:
+        """The search with the pretrained network, and then the measure of what it would catch."""
+        survey = None
+
+        def look(kept: np.ndarray, _: str) -> Search:
+            nonlocal survey
+            survey = scope.survey(
+                kept, most_doubted(small.testimony.margin, kept) if small else kept
+            )
+            assert survey
+            return pretrained.search(survey, kept, self.ledger, scope.trainer.data.class_names)
+
+        found = self.until_clean(look)
+        if survey and self._is_first_reading and self._is_able(found) and not found.removal:
+            shortlisted = (
+                _shortlister(small, self.kept) if small and survey.sample is not None else None
+            )
+            self.review.sensitivity = sensitivity.measure(
+                survey, self.kept, self.ledger, shortlisted
+            )
+        for reason, rows in found.doubted:
+            self.doubt(rows, reason)
+        return found
+
+    def _is_able(self, search: Search | None) -> bool:
+        return search is not None and search.skill.suffices(self.ledger.thresholds.least_skill)
 
     def until_clean(self, search: Callable[[np.ndarray, str], Search]) -> Search:
         """Repeats a search on what is kept, and returns the last. It takes a name for its round."""
@@ -134,13 +138,20 @@ class Proceedings:
             self._note(found)
             if found.removal is None:
                 return found
+            before = len(self.kept)
             self._remove(found.removal)
-            if len(np.unique(self._labels[self.kept])) < 2:
-                self.doubt(self.kept, "only one class was left once the poison was removed")
-                return found
+            if len(self.kept) == before or not self._has_classes():
+                break
         assert found.removal
-        self.doubt(found.removal.rows, f"poison was still being found after {self._rounds} rounds")
+        self.doubt(found.removal.rows, f"poison was still being found after {number} rounds")
         return found
+
+    def _has_classes(self) -> bool:
+        """Whether two classes are left to compare. If only one is, it cannot be passed."""
+        classes = len(np.unique(self._labels[self.kept]))
+        if classes == 1:
+            self.doubt(self.kept, "only one class was left to judge")
+        return classes > 1
 
     def doubt(self, rows: np.ndarray, reason: str) -> None:
         self.outcome.doubts[rows] = reason
@@ -172,8 +183,10 @@ class Proceedings:
 
     def _note(self, found: Search) -> None:
         """Keeps the latest opinion of each image that is still in the set, from an able witness."""
+        if not self._is_first_reading:
+            return
         self.review.accuracy[found.witness] = round(found.skill.accuracy, 4)
-        if found.skill.suffices(self.ledger.thresholds.least_skill):
+        if self._is_able(found):
             rows = np.flatnonzero(self.outcome.kept & ~np.isnan(found.testimony.margin))
             margin = found.testimony.margin[rows]
             self.review.doubt[rows] = scipy.special.expit(

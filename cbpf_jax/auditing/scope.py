@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from cbpf_jax import progress
+from cbpf_jax import parallel, progress
 from cbpf_jax.auditing.eyes import backbone
 from cbpf_jax.auditing.eyes.gallery import Gallery
 from cbpf_jax.auditing.eyes.predictors import Eye
@@ -27,11 +27,16 @@ def pretrained_eye(trainer: Trainer, settings: AuditSettings) -> Eye | None:
     """The backbone that the settings name, unless that is none or cannot be had."""
     if settings.backbone == backbone.NONE:
         return None
+    path, cause = None, "another host could not get the weights"
     try:
-        return backbone.Backbone(backbone.locate(settings.backbone), trainer.workdir.cache)
-    except Unavailable as cause:
+        path = backbone.locate(settings.backbone)
+    except Unavailable as error:
+        cause = str(error)
+    # Hosts must run the same programs, so one that lacks the weights decides for all.
+    if parallel.highest(path is None) or path is None:
         progress.say(f"Going on without the pretrained network: {cause}.")
         return None
+    return backbone.Backbone(path, trainer.workdir.cache)
 
 
 def most_doubted(margin: np.ndarray, kept: np.ndarray) -> np.ndarray:

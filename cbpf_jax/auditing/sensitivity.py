@@ -26,11 +26,11 @@ def measure(
 ) -> list[Sensitivity]:
     """The smallest group of each kind that the real tests confirm. It changes no argument."""
     ladder, found = sizes(len(kept)), dict[str, int]()
-    classes = np.random.default_rng(survey.seed).permutation(np.unique(survey.own_labels)).tolist()
     kinds = canaries.CANARIES
     with progress.Progress("Measuring what would be caught", len(kinds), unit="kinds") as bar:
         for size in ladder:
             unseen = [kind for kind in kinds if kind not in found]
+            classes = _targets(survey, kept, size)
             # Several at once, in classes of their own, while they take up little of the set.
             together = int(np.clip(len(kept) // (8 * size), 1, max(len(classes) // 2, 1)))
             for start in range(0, len(unseen), together):
@@ -50,7 +50,15 @@ def sizes(count: int) -> list[int]:
 def is_blind(measured: list[Sensitivity]) -> bool:
     """Whether even the two plainest kinds went unseen."""
     plainest = [each for each in measured if each.kind in (canaries.PATCH, canaries.MOVING)]
-    return all(each.smallest_found is None for each in plainest)
+    return bool(plainest) and all(each.smallest_found is None for each in plainest)
+
+
+def _targets(survey: Survey, kept: np.ndarray, size: int) -> list[int]:
+    """The classes, shuffled, that leave plenty of other images to plant in and to compare with."""
+    classes, counts = np.unique(survey.labels[kept], return_counts=True)
+    roomy = len(kept) - counts >= max(len(kept) / 2 - size, 2 * size)
+    chosen = classes[roomy] if roomy.any() else classes[[counts.argmin()]]
+    return np.random.default_rng(survey.seed).permutation(chosen).tolist()
 
 
 def _caught(

@@ -85,7 +85,7 @@ class Backbone:
 
     def _store(self, name: Feature) -> FeatureStore:
         if name not in self._stores and self._cache:
-            folder = f"{self.key}-{_VERSION}-{name}"
+            folder = f"{self.key}-{_VERSION}-{np.dtype(parallel.product_dtype())}-{name}"
             self._stores[name] = FeatureStore(self._cache / "features" / folder)
         return self._stores[name]
 
@@ -122,9 +122,8 @@ class Backbone:
     def _network(self, side: int) -> tuple[dinov2.DinoV2, Any]:
         if side not in self._networks:
             width, depth = dinov2.shape_of(self._weights)
-            narrow = parallel.on_accelerator() or parallel.cpu_has_bfloat16()
             depth = depth if side == _COARSE_SIDE else depth // 2
-            network = dinov2.DinoV2(width, depth, jnp.bfloat16 if narrow else jnp.float32)
+            network = dinov2.DinoV2(width, depth, parallel.product_dtype())
             variables = parallel.replicate(dinov2.variables(network, self._weights, side))
             self._networks[side] = network, variables
         return self._networks[side]

@@ -17,30 +17,32 @@ from cbpf_jax.auditing.thresholds import Thresholds
 _SURE_MARGIN = -0.5
 # Classes differ in how many honest mistakes they draw, so an excess is counted over this multiple.
 _NATURAL_MULTIPLE = 2
+_EXCESS = "show many other classes, far more than in a usual class, though they share no known mark"
+_NEAR_MISS = "look like a backdoor, but are too few to be sure of"
+_HIDDEN = "carry a strong mark, beneath which they cannot be recognised"
 
 
 def unexplained(
     survey: Survey, heard: list[Heard], thresholds: Thresholds, class_names: tuple[str, ...]
-) -> dict[str, np.ndarray]:
-    """Those images, by the reason."""
-    found = {}
-    for target, rows in excesses(survey, thresholds):
-        found[
-            f"{len(rows)} images labelled {class_names[target]!r} show many other classes, far "
-            "more than in any usual class, though no shared mark was found on them"
-        ] = rows
+) -> list[tuple[str, np.ndarray]]:
+    """Each reason, and the images that it is about."""
+    found = [(target, rows, _EXCESS) for target, rows in excesses(survey, thresholds)]
     for hearing, record, _ in heard:
         if record.cases(thresholds):
-            found[
-                f"{record.group_size} images labelled {class_names[record.target]!r} look like a "
-                "backdoor, but are too few to be sure of"
-            ] = hearing.members
+            found.append((record.target, _with_fainter(hearing), _NEAR_MISS))
         elif _may_hide_its_content(hearing, record):
-            found[
-                f"{record.group_size} images labelled {class_names[record.target]!r} carry a "
-                "strong mark, beneath which they cannot be recognised"
-            ] = hearing.members
-    return found
+            found.append((record.target, _with_fainter(hearing), _HIDDEN))
+    return [
+        (f"{len(rows)} images labelled {class_names[target]!r} {reason}", rows)
+        for target, rows, reason in found
+    ]
+
+
+def _with_fainter(hearing: Hearing) -> np.ndarray:
+    """The members, and any classmate on which their mark is fainter but still glaring."""
+    mark = hearing.candidate.mark
+    assert mark
+    return mark.rows[mark.scores > min(mark.cut, hearing.inquiry.thresholds.glaring)]
 
 
 def excesses(survey: Survey, thresholds: Thresholds) -> Iterator[tuple[int, np.ndarray]]:

@@ -15,7 +15,7 @@ import scipy.special
 
 # The stake is divided among guesses at how many images are marked, and at how rare their mark is.
 _MARKED_SHARES = np.array([0.1, 0.3, 0.6, 0.9])[:, None, None, None]
-_RARITIES = np.array([0.002, 0.01, 0.03])[:, None, None]
+_RARITIES = np.array([0.003, 0.01, 0.03])[:, None, None]
 _ORDERS = 4
 
 

@@ -15,7 +15,9 @@ _QUERIES, _FEW_QUERIES, _PATCHES = 256, 16, 4096
 def whitened(patches: np.ndarray, usual: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`(patches - usual) @ matrix` at unit length, for patches of shape (images, cells, width)."""
     blocks = _blocks(patches, _images_per_block(patches))
-    return np.concatenate([_whiten(x, usual, matrix, _dtype()) for x in blocks])[: len(patches)]
+    return np.concatenate([_whiten(x, usual, matrix, parallel.product_dtype()) for x in blocks])[
+        : len(patches)
+    ]
 
 
 def best(queries: np.ndarray, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -26,10 +28,6 @@ def best(queries: np.ndarray, patches: np.ndarray) -> tuple[np.ndarray, np.ndarr
     found = jax.device_get([[_best(query, block) for block in images] for query in asked])
     likeness, cells = (np.block([[x[part] for x in row] for row in found]) for part in (0, 1))
     return likeness[: len(queries), : len(patches)], cells[: len(queries), : len(patches)]
-
-
-def _dtype() -> Any:
-    return jnp.bfloat16 if parallel.on_accelerator() or parallel.cpu_has_bfloat16() else jnp.float32
 
 
 def _images_per_block(patches: np.ndarray) -> int:

@@ -21,7 +21,9 @@ _MOST_RECONSIDERED = 400
 _EXAMPLES = 64
 
 
-def remove(trainer: Trainer, heard: list[Heard], recipe: Recipe, prefix: str) -> Removal:
+def remove(
+    trainer: Trainer, heard: list[Heard], trusted: np.ndarray, recipe: Recipe, prefix: str
+) -> Removal:
     confirmed = [each for each in heard if each.case]
     chosen = seeding.without_repeats([each.hearing.candidate for each in confirmed])
     confirmed = [confirmed[place] for place in chosen]
@@ -41,10 +43,12 @@ def remove(trainer: Trainer, heard: list[Heard], recipe: Recipe, prefix: str) ->
     for number, each in enumerate(confirmed):
         own = grown.nearest_group == number
         rows = grown.suspects[own]
-        if inquiry.judge:
+        if inquiry.judge and len(rows) >= _EXAMPLES:
             log_odds[own] += _second_opinion(inquiry, inquiry.judge, each, rows, log_odds[own])
         group = each.group(trainer.data.class_names)
-        groups.append(_described(inquiry, group, each, rows[log_odds[own] > 0]))
+        groups.append(
+            _described(inquiry, group, each, np.setdiff1d(rows[log_odds[own] > 0], trusted))
+        )
     return Removal(groups, grown.suspects, log_odds, grown.nearest_group, np.unique(grown.poison))
 
 

@@ -46,7 +46,7 @@ def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) 
         probe = train_probe(trainer, kept, _disputed(margin, survey), brief, f"{prefix}probe")
         pairs += [(first, candidate) for candidate in probe_candidates(probe, kept, labels)]
     reference = reference_sample(labels, kept, trainer.seed)
-    judge = survey and survey.eye
+    judge = survey.eye if survey else None
     inquiry = Inquiry(
         scope.gallery,
         labels,
@@ -75,7 +75,11 @@ def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) 
     saved = stage.run(lambda: _hear(hearings, kept))
     records = [judging.Record.from_json(each) for each in saved.facts["records"]]
     heard = list(map(Heard, hearings, records, ledger.decide(records)))
-    removed = removal.remove(trainer, heard, brief, prefix) if any(x.case for x in heard) else None
+    removed = (
+        removal.remove(trainer, heard, scope.trusted, brief, prefix)
+        if any(x.case for x in heard)
+        else None
+    )
     return dataclasses.replace(found, heard=heard, removal=removed)
 
 
@@ -91,7 +95,9 @@ def _proposals(scope: Scope, suspect: Trained, kept: np.ndarray, name: str) -> l
 
     saved = scope.trainer.workdir.stage(name, {"suspect": suspect.key}, version=2).run(compute)
     return [
-        Candidate(x["target"], *(np.array(x[k], int) for k in _ROWS), Origin(x["found_by"]))
+        Candidate(
+            **x | {k: np.array(x[k], int) for k in _ROWS} | {"found_by": Origin(x["found_by"])}
+        )
         for x in saved.facts["candidates"]
     ]
 
