@@ -151,6 +151,8 @@ class _Chooser:
             if group.trigger is not None:
                 example = data.images[np.argmax((data.labels != group.target) & ~outcome.flagged)]
                 section.trigger = list(figures.trigger_pictures(*group.trigger, example))
+        # Screened images may have no labels, and are then compared with all that passed.
+        scope = scope if scope.any() else ~outcome.flagged
         scope[section.rows] = True
         log_odds = outcome.log_odds[scope & np.isfinite(outcome.log_odds)]
         section.histogram = figures.histogram(log_odds) if len(log_odds) else None
