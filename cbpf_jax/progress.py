@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ _clock = tqdm.tqdm.format_interval
 
 
 class _Display:
-    """Shows the innermost unfinished task of a job, and the time since the job began."""
+    """Shows the outermost unfinished task of a job, and the time since the job began."""
 
     def __init__(self, quiet: bool = False) -> None:
         self.tasks: list[Progress] = []
@@ -34,12 +35,15 @@ class _Display:
     def draw(self, at_once: bool = False) -> None:
         if self._quiet or not self.tasks:
             return
-        task, now = self.tasks[-1], time.monotonic()
+        task, now = self.tasks[0], time.monotonic()
         line = f"[{_clock(now - self._started)}] {self._reworded(task.in_words())}"
         if sys.stderr.isatty():
             if self._bar is None:
-                shape = "{desc} {bar}"
-                self._bar = tqdm.tqdm(total=1, bar_format=shape, leave=False, dynamic_ncols=True)
+                # Left to itself, tqdm draws nothing on a terminal that reports no size.
+                columns, rows = shutil.get_terminal_size()
+                self._bar = tqdm.tqdm(
+                    total=1, bar_format="{desc} {bar}", leave=False, ncols=columns - 1, nrows=rows
+                )
             self._bar.set_description_str(line, refresh=False)
             self._bar.n = task.share_done()
             if at_once or now - self._last_line >= self._bar.mininterval:

@@ -46,6 +46,15 @@ class ProgressTest(absltest.TestCase):
         expected = ["error: witness3", "[00:10] Training witness 3 (search 2): 1 of 9 steps"]
         self.assertEqual(self.shown.getvalue().splitlines(), expected)
 
+    def test_a_task_is_shown_through_the_work_that_it_sets_off(self):
+        with (
+            progress.displayed(),
+            progress.Progress("Measuring", 5, unit="kinds"),
+            progress.Progress("Looking", 40, unit="images") as inner,
+        ):
+            self.advance(inner, 8, now=10)
+        self.assertEqual(self.shown.getvalue(), "[00:10] Measuring: 0 of 5 kinds\n")
+
     def test_a_terminal_gets_one_line_that_is_cleared(self):
         self.shown.isatty = lambda: True
         with progress.displayed():

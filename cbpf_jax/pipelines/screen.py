@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import importlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from cbpf_jax import progress
+from cbpf_jax.auditing import screening
 from cbpf_jax.data import NO_LABEL, DataOptions, ImageSet, describe, load, refuse_inside
 from cbpf_jax.data.decoding.scale import Scale
 from cbpf_jax.data.image_set import Origin
@@ -75,7 +75,6 @@ class Triggers:
 
     def find(self, *readings: np.ndarray) -> Outcome:
         """Judges images that have the audit's shape. One is flagged if any reading of it is."""
-        screening = importlib.import_module("cbpf_jax.auditing.screening")
         known = list(self.detectors.values())
         log_odds = np.max([screening.score(known, x, self.backbone) for x in readings], axis=0)
         outcome = Outcome.from_scores(log_odds.max(axis=1).astype(float))

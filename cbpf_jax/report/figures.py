@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from cbpf_jax.defenses.outcome import Outcome
+from cbpf_jax.defenses.outcome import Box, Outcome
 
 MOST_PANELS = 12
 # Shared evenly among a page's pictures. With the caps on names and keys, it stays under 10 MB.
@@ -52,16 +52,25 @@ def histogram(log_odds: np.ndarray) -> Histogram:
 
 def trigger_pictures(scale: np.ndarray, shift: np.ndarray, example: np.ndarray) -> np.ndarray:
     """The pattern with its contrast raised, the example, and the example with the pattern."""
-    on_grey = np.broadcast_to(scale * 128 + shift - 128, example.shape)
+    on_grey = _on_grey(scale, shift, example.shape)
     stretched = 128 + on_grey * 127 / max(np.abs(on_grey).max(), 1)
     pictures = np.clip([stretched, example, scale * example + shift], 0, 255).astype(np.uint8)
-    strong = np.argwhere(np.abs(stretched - 128).max(axis=2) >= 0.5 * np.abs(stretched - 128).max())
+    strong = _strongest_pixels(on_grey)
     if np.ptp(strong, axis=0).max() >= _DETAIL_SIDE:
         return pictures
     # A few pixels of a large image cannot be seen at the report's size: show the part around them.
     corner = (strong.min(axis=0) + strong.max(axis=0) + 1 - _DETAIL_SIDE) // 2
     top, left = corner.clip(0, np.maximum(np.subtract(example.shape[:2], _DETAIL_SIDE), 0))
     return pictures[:, top : top + _DETAIL_SIDE, left : left + _DETAIL_SIDE]
+
+
+def trigger_box(scale: np.ndarray, shift: np.ndarray, shape: tuple[int, ...]) -> Box | None:
+    """Around a fixed trigger, with a pixel to spare; None if it spans over half of a side."""
+    strong = _strongest_pixels(_on_grey(scale, shift, shape))
+    if np.any(np.ptp(strong, axis=0) >= np.divide(shape[:2], 2)):
+        return None
+    corners = np.array([strong.min(axis=0) - 1, strong.max(axis=0) + 2]) / shape[:2]
+    return Box(*corners.clip(0, 1).ravel().tolist())
 
 
 def address(pixels: np.ndarray, most_bytes: int) -> str:
@@ -84,6 +93,15 @@ def address(pixels: np.ndarray, most_bytes: int) -> str:
 
 def as_address(encoded: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"
+
+
+def _on_grey(scale: np.ndarray, shift: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """How a trigger changes a grey image."""
+    return np.broadcast_to(scale * 128 + shift - 128, shape)
+
+
+def _strongest_pixels(change: np.ndarray) -> np.ndarray:
+    return np.argwhere(np.abs(change).max(axis=2) >= 0.5 * np.abs(change).max())
 
 
 def _webp(picture: Image.Image, *, quality: int, lossless: bool = False) -> bytes:

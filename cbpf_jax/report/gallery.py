@@ -105,6 +105,10 @@ class _Chooser:
         self._labels = named(data.labels, data.class_names)
         self._found = Samples.of(outcome, data.class_names).status
         self._by_score = np.argsort(-outcome.log_odds, kind="stable")
+        self._fixed_boxes = [
+            group.trigger and figures.trigger_box(*group.trigger, data.images.shape[1:])
+            for group in outcome.groups[:MOST_GROUPS]
+        ]
 
     def removed(self) -> Iterator[Section]:
         """A section per group, or one for a filter that names none."""
@@ -114,7 +118,13 @@ class _Chooser:
         most = _fair_share([len(rows) for rows in members], MOST_REMOVED)
         for number, rows in enumerate(members):
             if len(rows):
-                section = self._section("group" if groups else "removed", rows, most, number)
+                # What still stands comes first, so that a new member is not lost among the old.
+                stands = self._samples.status[rows] == Status.POISONED
+                shown = _spread(rows[stands], most)
+                shown = np.concatenate([shown, _spread(rows[~stands], most - len(shown))])
+                section = Section(
+                    "group" if groups else "removed", rows, self._cards(shown), number
+                )
                 if number < figures.MOST_PANELS:
                     self._add_panel(section)
                 yield section
@@ -126,7 +136,7 @@ class _Chooser:
         yield self._section("decided", decided, _MOST_DECIDED)
         if outcome.flagged.any():
             near = self._surest_first(outcome.kept & np.isfinite(outcome.log_odds))
-            yield self._section("borderline", near[:_FEW], _FEW)
+            yield self._section("borderline", near[: _FEW // 2], _FEW)
         disputed = np.flatnonzero(spared & (samples.doubt > _DISPUTED))
         disputed = disputed[np.argsort(-samples.doubt[disputed], kind="stable")]
         yield Section("doubted", disputed, self._cards(disputed[:_SOME]))
@@ -163,8 +173,13 @@ class _Chooser:
     def _section(self, kind: str, rows: np.ndarray, most: int, number: int = 0) -> Section:
         return Section(kind, rows, self._cards(_spread(rows, most)), number)
 
+    def _box(self, row: int) -> Box | None:
+        if not 0 <= (number := self._samples.group[row]) < len(self._fixed_boxes):
+            return None
+        return self._outcome.groups[number].boxes.get(row, self._fixed_boxes[number])
+
     def _cards(self, rows: np.ndarray) -> list[Card]:
-        samples, groups = self._samples, self._outcome.groups
+        samples = self._samples
         return [
             Card(
                 pixels=self._data.images[row],
@@ -175,7 +190,7 @@ class _Chooser:
                 score=float(samples.score[row]),
                 doubt=float(samples.doubt[row]),
                 looks_like=samples.looks_like[row],
-                box=groups[samples.group[row]].boxes.get(row) if samples.group[row] >= 0 else None,
+                box=self._box(row),
                 key=samples.key[row],
                 is_new=bool(self._new[row]),
             )

@@ -5,6 +5,8 @@ import re
 _STAGE = re.compile(
     r"(?P<turned>as_stored_)?(?:round(?P<round>\d+)_)?(?P<kind>[a-z_]+?)(?P<number>\d*)(?=: |$)"
 )
+_DIGESTS = re.compile(r"(\w+) was '(?:[0-9a-f]{16,})?' and is now '(?:[0-9a-f]{16,})?'")
+_INPUTS = {"fingerprint": "images", "decisions_sha256": "decisions"}
 _TASKS = {
     "suspect": "Training a small network on the set",
     "proposals": "Finding groups",
@@ -21,7 +23,8 @@ _TASKS = {
 
 
 def in_plain_words(line: str) -> str:
-    """Replaces the stage's name with which a line begins, if it begins with one."""
+    """Replaces any stage's name with which a line begins, and digests that it compares."""
+    line = _DIGESTS.sub(lambda found: f"the {_INPUTS.get(found[1], found[1])} changed", line)
     stage = _STAGE.match(line)
     if not stage or stage["kind"] not in _TASKS:
         return line

@@ -69,11 +69,8 @@ def caught(summary: dict[str, Any]) -> str:
     kinds: list[SensitivityFacts] = summary["sensitivity"]
     if not kinds:
         return "What it would have caught on this set was not measured."
-    seen = [
-        f"{each['kind']} on {count_of(smallest, 'image')}"
-        for each in kinds
-        if (smallest := each["smallest_found"]) is not None
-    ]
+    seen = [f"{x['kind']} on {x['smallest_found']:,}" for x in kinds if x["smallest_found"]]
+    seen[:1] = [f"{first} images" for first in seen[:1]]
     unseen = [
         f"{each['kind']} (unseen on {count_of(each['largest_tried'], 'image')})"
         for each in kinds

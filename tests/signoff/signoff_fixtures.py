@@ -2,9 +2,7 @@
 
 import csv
 import json
-import sys
 import tempfile
-import types
 from pathlib import Path
 from unittest import mock
 
@@ -80,8 +78,7 @@ class DeliveryTestCase(parameterized.TestCase):
         self.judge = self.enterContext(
             mock.patch("cbpf_jax.auditing.rounds.audit", side_effect=fake_judge)
         )
-        screening = types.SimpleNamespace(score=fake_score)
-        self.enterContext(mock.patch.dict(sys.modules, {"cbpf_jax.auditing.screening": screening}))
+        self.enterContext(mock.patch("cbpf_jax.auditing.screening.score", fake_score))
         self.ids = [f"{CLASSES[row // 10]}/<i>{row:02}.png" for row in range(30)]
         self.poison = self.ids[20:24]
         for row, name in enumerate(self.ids):

@@ -30,8 +30,8 @@ class FilesTest(DeliveryTestCase):
     def test_the_review_reaches_every_output(self):
         _, out = self.audit()
         self.assertIn(
-            "On this set it would have caught a fixed patch on 10 images and a moving mark on 20 "
-            "images. Not covered: a warp (unseen on 40 images).\n",
+            "On this set it would have caught a fixed patch on 10 images and a moving mark on 20. "
+            "Not covered: a warp (unseen on 40 images).\n",
             out,
         )
         row = self.rows()[self.ids[9]]

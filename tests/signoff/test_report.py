@@ -64,6 +64,22 @@ class FileTest(DeliveryTestCase):
         for fact in [*facts, "looks like <em>=1+1</em>"]:
             self.assertIn(fact, result.report)
 
+    def test_a_new_member_of_a_large_overruled_group_is_shown(self):
+        self.audit()
+        option = self.decide(keep=self.poison)
+        self.put("cat/<i>21b.png", picture(100, marked=True))
+        with mock.patch.object(gallery, "MOST_REMOVED", 2):
+            self.audit(option)
+        self.assertIn("21b.png", (self.workdir / "report.html").read_text())
+        self.assertIn("the decisions changed", self.said)
+        self.assertNotRegex(self.said, "[0-9a-f]{64}")
+
+    def test_a_fixed_trigger_is_outlined_only_if_it_is_local(self):
+        scale, shift = np.ones((20, 10, 1)), np.zeros((20, 10, 1))
+        scale[4:8, 7:], shift[4:8, 7:] = 0, 255
+        self.assertEqual(figures.trigger_box(scale, shift, (20, 10, 3)), (0.15, 0.6, 0.45, 1))
+        self.assertIsNone(figures.trigger_box(scale, shift + 300, (20, 10, 3)))
+
     def test_the_size_is_bounded_at_its_worst(self):
         count = gallery.MOST_KEYS + 1000
         images = np.random.default_rng(0).integers(0, 240, (count, 8, 8, 3), np.uint8)
