@@ -1,4 +1,189 @@
+"""Writes the corpus's tables into docs/results.md, between its `<!-- corpus: NAME -->` marks."""
+
+import collections
+import re
+from pathlib import Path
+
+import scipy.stats
+
+from corpus import records
+from corpus.cases import FINAL_CHECK_TRIGGERS
+from corpus.sources import FINAL_CHECK
+
+_PAGE = Path(__file__).parents[2] / "docs" / "results.md"
+_VERDICTS = {"backdoor_found": "found", "no_evidence": "**passed**", "inconclusive": "inconclusive"}
+
+
 def brief(record):
     keys = ("verdict", "removed", "unjudged", "clean_removed", "clean_unjudged")
     sizes = list(record["sensitivity"].values())
     return " ".join(f"{key}={record[key]}" for key in keys) + f" {sizes} {record['seconds']:.0f} s"
+
+
+def write(cases):
+    by_table, version = collections.defaultdict(list), records.method_version()
+    for case in cases:
+        if record := records.read(case):
+            by_table[case.table].append((case, record | {"old": record["method"] != version}))
+    tables = {
+        "clean": _clean(by_table["clean"]),
+        "sensitivity": _sensitivity(by_table["clean"]),
+        "photographs": _photographs(by_table["photographs"]),
+        "single": _single(by_table["single"]),
+        "seeds": _seeds(by_table["seeds"]),
+        "thumbnails": _thumbnails(by_table["thumbnails"]),
+    }
+    page = _PAGE.read_text()
+    for name, table in tables.items():
+        marked = re.compile(rf"(<!-- corpus: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+        page = marked.sub(lambda match, table=table: f"{match[1]}{table}\n{match[2]}", page)
+    _PAGE.write_text(page)
+
+
+def _table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+
+
+def _source(case, *found):
+    older = " (older code)" * any(record["old"] for record in found)
+    return case.subset.source + " †" * (case.subset.source in FINAL_CHECK) + older
+
+
+def _attack(attack):
+    return attack.name + " †" * (attack.name in FINAL_CHECK_TRIGGERS)
+
+
+def _set(case, record):
+    classes = f", {len(case.subset.shares)} classes" * bool(case.subset.shares)
+    noise = f", {case.subset.noise:.0%} random labels" * bool(case.subset.noise)
+    return f"{_source(case, record)}, {record['images']:,}{classes}{noise}"
+
+
+def _outcome(record, index):
+    """The poison that was removed, and after a plus that which was left unjudged."""
+    unjudged = record["unjudged"][index]
+    return f"{record['removed'][index]:,}" + f" + {unjudged:,}" * bool(unjudged)
+
+
+def _clean_lost(record):
+    return f"{record['clean_removed']:,}" + f" + {record['clean_unjudged']:,}" * bool(
+        record["clean_unjudged"]
+    )
+
+
+def _clean(runs):
+    groups = collections.defaultdict(list)
+    for case, record in runs:
+        groups[not case.backbone, case.subset.source].append((case, record))
+    rows = []
+    for (unaided, _), group in sorted(groups.items()):
+        case, found = group[0][0], [record for _, record in group]
+        sizes = sorted(record["images"] for record in found)
+        verdicts = collections.Counter(record["verdict"] for record in found)
+        name = _source(case, *found) + ", `--backbone=none`" * unaided
+        span = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes[0], sizes[-1])))
+        rows.append(
+            [name, span, *(verdicts[x] for x in ("no_evidence", "inconclusive", "backdoor_found"))]
+        )
+    # Runs without the backbone repeat subsets, so they are not counted twice.
+    counted = [record for case, record in runs if case.backbone]
+    conclusive = [record for record in counted if record["verdict"] != "inconclusive"]
+    accused = sum(record["verdict"] == "backdoor_found" for record in conclusive)
+    bound = scipy.stats.beta.ppf(0.95, accused + 1, len(conclusive) - accused)
+    large = [record["verdict"] == "inconclusive" for record in counted if record["images"] >= 500]
+    return (
+        _table(["Source", "Images", "Passed", "Inconclusive", "Accused"], rows)
+        + f"\n\nWith the default settings, {accused} of {len(conclusive)} conclusive runs were accused. "
+        f"With 95% confidence, the\nfalse-alarm rate on such sets is under {bound:.1%}. Of the "
+        f"{len(large)} runs on 500 images or more, {sum(large)} were inconclusive."
+    )
+
+
+def _sensitivity(runs):
+    largest = {}
+    for case, record in sorted(runs, key=lambda run: run[1]["images"]):
+        if record["sensitivity"] and not case.subset.shares:
+            largest[case.subset.source] = case, record
+    kinds = next(iter(largest.values()))[1]["sensitivity"]
+    rows = [
+        [_set(*run), *(run[1]["sensitivity"][kind] or "not covered" for kind in kinds)]
+        for _, run in sorted(largest.items())
+    ]
+    return _table(["Set", *(kind.removeprefix("a ").capitalize() for kind in kinds)], rows)
+
+
+def _success(record, index, victims):
+    scores = (record.get("victims", {}).get(name) for name in victims)
+    return " / ".join(f"{each['asr_per_backdoor'][index]:.0f}" for each in scores if each)
+
+
+def _photographs(runs):
+    rows = []
+    for case, record in runs:
+        cells = [
+            _outcome(record, index)
+            + (
+                f" ({asr})"
+                if (asr := _success(record, index, ("undefended", "defended", "clean")))
+                else ""
+            )
+            for index in range(len(case.attacks))
+        ]
+        verdict = _VERDICTS[record["verdict"]]
+        rows.append(
+            [_set(case, record), case.attacks[0].count, verdict, *cells, _clean_lost(record)]
+        )
+    attacks = map(_attack, runs[0][0].attacks) if runs else ()
+    return _table(["Set", "Each", "Verdict", *attacks, "Clean lost"], rows)
+
+
+def _single(runs):
+    rows = [
+        [
+            _set(case, record),
+            _attack(case.attacks[0]) + ", labels correct" * bool(case.attacks[0].options),
+            case.attacks[0].count,
+            _VERDICTS[record["verdict"]],
+            _outcome(record, 0),
+            _clean_lost(record),
+        ]
+        for case, record in runs
+    ]
+    return _table(["Set", "Attack", "Planted", "Verdict", "Removed", "Clean lost"], rows)
+
+
+def _seeds(runs):
+    verdicts = collections.defaultdict(collections.Counter)
+    for case, record in runs:
+        attack = "".join(f"{each.name} on {each.count}" for each in case.attacks) or "none"
+        verdicts[_set(case, record), attack][record["verdict"]] += 1
+    rows = [
+        [*key, ", ".join(f"`{verdict}` {count} times" for verdict, count in counts.items())]
+        for key, counts in verdicts.items()
+    ]
+    return _table(["Set", "Attack", "Verdicts"], rows)
+
+
+def _thumbnails(runs):
+    rows = []
+    for case, record in runs:
+        clean = record["images"] - sum(attack.count for attack in case.attacks)
+        whole = [
+            _set(case, record),
+            _VERDICTS[record["verdict"]],
+            f"{100 * record['clean_removed'] / clean:.3f}",
+        ]
+        for index, attack in enumerate(case.attacks):
+            tpr = f"{100 * record['removed'][index] / attack.count:.2f}"
+            asr = _success(record, index, ["undefended"]) or "not measured"
+            rows.append(
+                [
+                    *(whole if index == 0 else [""] * 3),
+                    _attack(attack),
+                    f"{attack.count:,}",
+                    tpr,
+                    asr,
+                ]
+            )
+    return _table(["Set", "Verdict", "FPR", "Attack", "Planted", "TPR", "Undefended ASR"], rows)
