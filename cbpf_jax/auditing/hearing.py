@@ -152,7 +152,9 @@ class Hearing:
         """Whether the witness takes most of the members for other classes."""
         return 1 - self.agreement >= self.inquiry.thresholds.most
 
-    def content(self, rows: np.ndarray, gallery: Gallery | None = None) -> np.ndarray:
-        """What images show, to the best eye that has not learned the members' labels."""
-        eye = self.inquiry.judge or self.witness.model
+    def content(
+        self, rows: np.ndarray, gallery: Gallery | None = None, eye: Eye | None = None
+    ) -> np.ndarray:
+        """What images show, by default to the best eye that has not learned the members' labels."""
+        eye = eye or self.inquiry.judge or self.witness.model
         return eye.features(Feature.CONTENT, gallery or self.inquiry.gallery, rows)

@@ -9,6 +9,7 @@ import numpy as np
 from cbpf_jax.auditing.candidates import Origin
 from cbpf_jax.auditing.evidence.base import Ordinary
 from cbpf_jax.auditing.eyes.gallery import Gallery
+from cbpf_jax.auditing.eyes.predictors import Eye
 from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
 from cbpf_jax.auditing.statistics import neighbours
 
@@ -21,6 +22,9 @@ class Strays(Ordinary):
     def measure(cls, hearing: Hearing) -> Iterator[Self]:
         if hearing.disowned and hearing.candidate.found_by is not Origin.PROBE:
             yield cls.counted(*votes(hearing))
+            # A trigger that sways the pretrained network may mean nothing to a small witness.
+            if hearing.inquiry.judge and hearing.witness.model.key != hearing.inquiry.judge.key:
+                yield cls.counted(*votes(hearing, eye=hearing.witness.model))
 
     @classmethod
     def counted(cls, members: np.ndarray, classmates: np.ndarray) -> Self:
@@ -35,10 +39,12 @@ class Strays(Ordinary):
         )
 
 
-def votes(hearing: Hearing, gallery: Gallery | None = None) -> list[np.ndarray]:
+def votes(
+    hearing: Hearing, gallery: Gallery | None = None, eye: Eye | None = None
+) -> list[np.ndarray]:
     """Which of the voting members are strays, and which of their classmates are."""
     inquiry, voters = hearing.inquiry, hearing.distinct[:MOST_VOTERS]
     rows = np.concatenate([voters, np.setdiff1d(inquiry.reference, voters)])
-    points, labels = neighbours.centred(hearing.content(rows, gallery)), inquiry.labels[rows]
+    points, labels = neighbours.centred(hearing.content(rows, gallery, eye)), inquiry.labels[rows]
     asked = np.arange(len(voters)), np.flatnonzero(np.isin(rows, hearing.classmates))
     return [labels[neighbours.nearest(points, places)] != labels[places] for places in asked]
