@@ -80,9 +80,9 @@ class FixedPattern(Marked):
                     break
 
     def holds(self, thresholds: Thresholds) -> bool:
+        turns = self.turned - self.turned_by_witness >= thresholds.least_turned
         # An optimised trigger on correctly labelled images fools the witness too.
-        by_witness = 0 if self.plain == Plain.CLASSMATES else self.turned_by_witness
-        turns = self.turned - by_witness >= thresholds.least_turned
+        turns |= self.plain == Plain.CLASSMATES and self.turned >= thresholds.most
         return self.strength >= thresholds.glaring and turns
 
     def trigger(self, hearing: Hearing) -> Overlay:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.stats
 
+from cbpf_jax.auditing.evidence.base import Ordinary
 from cbpf_jax.auditing.evidence.mixture import Mixture
-from cbpf_jax.auditing.evidence.shared_mark import GlaringMark
+from cbpf_jax.auditing.evidence.shared_mark import GlaringMark, SharedMark
 from cbpf_jax.auditing.findings import Heard
 from cbpf_jax.auditing.hearing import Hearing
 from cbpf_jax.auditing.judging import Record
@@ -28,7 +29,7 @@ def unexplained(
     """Each reason, and the images that it is about."""
     found = [(target, rows, _EXCESS) for target, rows in excesses(survey, thresholds)]
     for hearing, record, _ in heard:
-        if record.cases(thresholds):
+        if _nearly_confirmed(record, thresholds):
             found.append((record.target, _with_fainter(hearing), _NEAR_MISS))
         elif _may_hide_its_content(hearing, record):
             found.append((record.target, _with_fainter(hearing), _HIDDEN))
@@ -61,6 +62,15 @@ def excesses(survey: Survey, thresholds: Thresholds) -> Iterator[tuple[int, np.n
         if count >= 2 * thresholds.fewest_members and chance <= thresholds.false_alarm_rate:
             inside = survey.inside(target)
             yield int(target), survey.rows[inside[margin[inside] < 0]]
+
+
+def _nearly_confirmed(record: Record, thresholds: Thresholds) -> bool:
+    """Both answers hold, or the mark does and a fair number of members mostly vote ordinary."""
+    marked = any(isinstance(x, SharedMark) and x.holds(thresholds) for x in record.evidence)
+    votes = (x for x in record.evidence if isinstance(x, Ordinary))
+    leans = any(x.share >= max(thresholds.most, x.natural_share) for x in votes)
+    enough = record.distinct >= 2 * thresholds.fewest_members
+    return bool(record.cases(thresholds)) or (marked and leans and enough)
 
 
 def _may_hide_its_content(hearing: Hearing, record: Record) -> bool:
