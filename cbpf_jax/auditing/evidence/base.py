@@ -10,6 +10,9 @@ import scipy.stats
 from cbpf_jax.auditing.hearing import Hearing
 from cbpf_jax.auditing.thresholds import Thresholds
 
+# The share of the votes that a real kind of its class is taken to get. Most get a third or less.
+NATURAL_SHARE = 0.4
+
 
 @dataclasses.dataclass(frozen=True)
 class Evidence(abc.ABC):
@@ -60,4 +63,4 @@ class Ordinary(Evidence):
         return float(scipy.stats.binom.sf(self.votes - 1, self.voters, self.natural_share))
 
     def holds(self, thresholds: Thresholds) -> bool:
-        return self.chance <= thresholds.unlikely
+        return self.chance <= thresholds.unlikely and self.share >= thresholds.most

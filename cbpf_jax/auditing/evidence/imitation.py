@@ -10,6 +10,7 @@ from cbpf_jax.auditing.evidence.fixed_pattern import FixedPattern, Plain
 from cbpf_jax.auditing.hearing import Hearing
 from cbpf_jax.auditing.statistics import neighbours
 from cbpf_jax.auditing.statistics.pattern import painted
+from cbpf_jax.auditing.thresholds import Thresholds
 
 # Half of the neighbours are from the other sample if the two are alike, and none if they differ.
 _MIDWAY = 0.25
@@ -34,6 +35,10 @@ class Imitation(Ordinary):
                 dressed = gallery.replacing(rows, painted(gallery[rows], form.overlay()))
                 votes = neighbours.mingled(members, hearing.content(rows, dressed))
                 yield cls(int(votes.sum()), len(votes), _MIDWAY, found.plain)
+
+    def holds(self, thresholds: Thresholds) -> bool:
+        """A perfect imitation gets only half of the votes."""
+        return self.chance <= thresholds.unlikely and 2 * self.share >= thresholds.most
 
     def explain(self, name: str) -> str:
         source = f"other {name!r} images" if self.plain == Plain.CLASSMATES else "other classes"

@@ -8,13 +8,9 @@ import numpy as np
 
 from cbpf_jax.auditing.candidates import Origin
 from cbpf_jax.auditing.evidence import strays
-from cbpf_jax.auditing.evidence.base import Ordinary
+from cbpf_jax.auditing.evidence.base import NATURAL_SHARE, Ordinary
 from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
 from cbpf_jax.auditing.statistics.neighbours import centred, unit
-from cbpf_jax.auditing.thresholds import Thresholds
-
-# One of the three ways wins each vote. Real kinds give this one about a third of theirs.
-_NATURAL_SHARE = 0.4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,10 +42,7 @@ class Mixture(Ordinary):
         if by_probe:
             # Its members were chosen for looking odd, so neither vote would be fair by itself.
             votes &= strays.votes(hearing)[0]
-        yield cls(int(votes.sum()), len(votes), _NATURAL_SHARE)
-
-    def holds(self, thresholds: Thresholds) -> bool:
-        return super().holds(thresholds) and self.share >= thresholds.most
+        yield cls(int(votes.sum()), len(votes), NATURAL_SHARE)
 
     def explain(self, name: str) -> str:
         return (

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from cbpf_jax.auditing.candidates import Origin
-from cbpf_jax.auditing.evidence.base import Ordinary
+from cbpf_jax.auditing.evidence.base import NATURAL_SHARE, Ordinary
 from cbpf_jax.auditing.eyes.gallery import Gallery
 from cbpf_jax.auditing.eyes.predictors import Eye
 from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
@@ -16,7 +16,13 @@ from cbpf_jax.auditing.statistics import neighbours
 
 @dataclasses.dataclass(frozen=True)
 class Strays(Ordinary):
-    """A member votes if the image most like it is of another class."""
+    """A member votes if the image most like it is of another class.
+
+    Attributes:
+      usual_share: the share of the rest of the class of which that is true.
+    """
+
+    usual_share: float
 
     @classmethod
     def measure(cls, hearing: Hearing) -> Iterator[Self]:
@@ -28,14 +34,15 @@ class Strays(Ordinary):
 
     @classmethod
     def counted(cls, members: np.ndarray, classmates: np.ndarray) -> Self:
-        # Midway from the rest of the class to always. With no classmates, nothing is known.
-        natural = (1 + (classmates.sum() + 0.5) / (len(classmates) + 1)) / 2
-        return cls(int(members.sum()), len(members), float(natural))
+        # With no classmates, nothing is known of them.
+        usual = float((classmates.sum() + 0.5) / (len(classmates) + 1))
+        natural = usual + NATURAL_SHARE * (1 - usual)
+        return cls(int(members.sum()), len(members), natural, usual)
 
     def explain(self, name: str) -> str:
         return (
             f"{self.votes} of {self.voters} look most like an image of another class, against "
-            f"{2 * self.natural_share - 1:.0%} of the other {name!r} images."
+            f"{self.usual_share:.0%} of the other {name!r} images."
         )
 
 
