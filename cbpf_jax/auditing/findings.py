@@ -14,6 +14,7 @@ from cbpf_jax.auditing.judging import Case, Record, why_rejected
 from cbpf_jax.defenses.outcome import Group, Rejected
 
 _MOST_REJECTED = 6
+NEAR_MISS = "look like a backdoor, though not beyond all doubt"
 
 
 class Heard(NamedTuple):
@@ -68,6 +69,20 @@ class Search:
     removal: Removal | None = None
     doubted: list[tuple[str, np.ndarray]] = dataclasses.field(default_factory=list)
     model: Predictor | None = None
+
+
+def near_misses(heard: list[Heard], class_names: tuple[str, ...]) -> list[tuple[str, np.ndarray]]:
+    """The groups that would have been confirmed, had no others been tried."""
+    found = []
+    for hearing, record, _ in heard:
+        thresholds = hearing.inquiry.thresholds
+        if any(case.chance <= thresholds.false_alarm_rate for case in record.cases(thresholds)):
+            found.append(doubt(hearing.members, class_names[record.target], NEAR_MISS))
+    return found
+
+
+def doubt(rows: np.ndarray, label: str, reason: str) -> tuple[str, np.ndarray]:
+    return f"{len(rows):,} images labelled {label!r} {reason}", rows
 
 
 def strongest_rejected(heard: list[Heard]) -> list[Rejected]:

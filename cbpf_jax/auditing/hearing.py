@@ -152,6 +152,12 @@ class Hearing:
         """Whether the witness takes most of the members for other classes."""
         return 1 - self.agreement >= self.inquiry.thresholds.most
 
+    @property
+    def may_be_relabelled(self) -> bool:
+        """A mark can be so strong that it decides what the witness says, by luck the label."""
+        mark, glaring = self.candidate.mark, self.inquiry.thresholds.glaring
+        return (mark is not None and mark.strength >= 2 * glaring) or self.disowned
+
     def content(
         self, rows: np.ndarray, gallery: Gallery | None = None, eye: Eye | None = None
     ) -> np.ndarray:

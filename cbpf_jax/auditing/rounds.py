@@ -40,6 +40,7 @@ def examine(
 ) -> Outcome:
     """`audit` with a pretrained network that is already loaded, or with none."""
     count = len(trainer.data)
+    trainer.workdir.cache.mkdir(parents=True, exist_ok=True)
     # Trainers disagree on applying orientation tags, so a trigger must be absent either way.
     readings = {"": trainer.data, "as_stored_": trainer.data.as_stored}
     proceedings = None
@@ -91,6 +92,9 @@ class Proceedings:
         if self._has_classes() and scope.surveys:
             large = self._survey(scope, small)
         searches = [each for each in (small, large) if each]
+        for reason, rows in (doubt for each in searches for doubt in each.doubted):
+            if self.outcome.kept[rows].any():
+                self.doubt(rows, reason)
         if not prefix:
             heard = [x for each in searches for x in each.heard]
             passed = [x for x in heard if self.outcome.kept[x.hearing.members].mean() > 0.5]
@@ -124,8 +128,6 @@ class Proceedings:
             self.review.sensitivity = sensitivity.measure(
                 survey, self.kept, self.ledger, shortlisted
             )
-        for reason, rows in found.doubted:
-            self.doubt(rows, reason)
         return found
 
     def _is_able(self, search: Search | None) -> bool:

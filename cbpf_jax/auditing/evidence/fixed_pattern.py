@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from cbpf_jax.attacks.triggers import Overlay
-from cbpf_jax.auditing.evidence.base import Marked
+from cbpf_jax.auditing.evidence.base import Marked, classmates_lack
 from cbpf_jax.auditing.eyes.predictors import Predictor
 from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
 from cbpf_jax.auditing.statistics.pattern import Pattern, painted
@@ -61,12 +61,17 @@ class FixedPattern(Marked):
         thresholds = inquiry.thresholds
         if len(tested) < thresholds.fewest_members or (mark and mark.strength < thresholds.glaring):
             return
-        for plain in Plain if hearing.disowned else [Plain.CLASSMATES]:
+        for plain in Plain if hearing.may_be_relabelled else [Plain.CLASSMATES]:
             if len(plain.rows(hearing)) < thresholds.fewest_members:
                 continue
             pattern, others = estimate(hearing, plain), hearing.outsiders[-2 * MOST_VOTERS :]
-            strength = pattern.strength(inquiry.gallery[tested], inquiry.gallery[others])
-            if strength < thresholds.glaring:
+            detector = pattern.detector(inquiry.gallery[others])
+            own, rest = (
+                detector(inquiry.gallery[x[:MOST_VOTERS]]) for x in (tested, hearing.classmates)
+            )
+            strength = float(np.median(own))
+            partial = plain is Plain.CLASSMATES or classmates_lack(own, rest, thresholds)
+            if strength < thresholds.glaring or not partial:
                 yield cls(plain, strength)
                 continue
             most = min(_AMPLIFIED_CONTRAST / (pattern.contrast + 1e-6), _MOST_AMPLIFIED)

@@ -8,7 +8,7 @@ import scipy.stats
 from cbpf_jax.auditing.evidence.base import Ordinary
 from cbpf_jax.auditing.evidence.mixture import Mixture
 from cbpf_jax.auditing.evidence.shared_mark import GlaringMark, SharedMark
-from cbpf_jax.auditing.findings import Heard
+from cbpf_jax.auditing.findings import NEAR_MISS, Heard, doubt
 from cbpf_jax.auditing.hearing import Hearing
 from cbpf_jax.auditing.judging import Record
 from cbpf_jax.auditing.pretrained.survey import Survey
@@ -19,7 +19,6 @@ _SURE_MARGIN = -0.5
 # Classes differ in how many honest mistakes they draw, so an excess is counted over this multiple.
 _NATURAL_MULTIPLE = 2
 _EXCESS = "show many other classes, far more than in a usual class, though they share no known mark"
-_NEAR_MISS = "look like a backdoor, but are too few to be sure of"
 _HIDDEN = "carry a strong mark, beneath which they cannot be recognised"
 
 
@@ -30,13 +29,10 @@ def unexplained(
     found = [(target, rows, _EXCESS) for target, rows in excesses(survey, thresholds)]
     for hearing, record, _ in heard:
         if _nearly_confirmed(record, thresholds):
-            found.append((record.target, _with_fainter(hearing), _NEAR_MISS))
+            found.append((record.target, _with_fainter(hearing), NEAR_MISS))
         elif _may_hide_its_content(hearing, record):
             found.append((record.target, _with_fainter(hearing), _HIDDEN))
-    return [
-        (f"{len(rows)} images labelled {class_names[target]!r} {reason}", rows)
-        for target, rows, reason in found
-    ]
+    return [doubt(rows, class_names[target], reason) for target, rows, reason in found]
 
 
 def _with_fainter(hearing: Hearing) -> np.ndarray:

@@ -23,7 +23,8 @@ class Survey:
 
     Attributes:
       trusted: images that teach the witness and are never under suspicion.
-      sample: the rows that were drawn at random, if the others are a shortlist.
+      sample: the rows that were drawn at random, if the others are a shortlist. Those are mostly
+        odd images, so they neither teach the witness nor count towards its skill.
     """
 
     eye: Eye
@@ -49,9 +50,7 @@ class Survey:
 
     @functools.cached_property
     def skill(self) -> Skill:
-        # A shortlist is mostly odd images, so only the part that was drawn at random counts.
-        fair = np.isin(self.rows, self.rows if self.sample is None else self.sample)
-        return Skill.of(self._opinions[0].margin[fair] >= 0, self.own_labels[fair])
+        return Skill.of(self._opinions[0].margin[self._taught] >= 0, self.own_labels[self._taught])
 
     @property
     def testimony(self) -> Testimony:
@@ -75,7 +74,7 @@ class Survey:
 
     def witness_without(self, rows: np.ndarray) -> Witness:
         """The same, had it never seen these rows."""
-        unseen = np.isin(self.rows, rows)
+        unseen = np.isin(self.rows[self._taught], rows)
         head = self._balanced(self._ridge.fit_without(self._targets, unseen))
         testimony = Testimony.of(head(self._content), self.own_labels)
         return Witness(Headed(self.eye, head), testimony.spread(self.rows, len(self.labels)))
@@ -97,12 +96,16 @@ class Survey:
         return self.eye.features(Feature.CONTENT, self.gallery, self.rows)
 
     @functools.cached_property
+    def _taught(self) -> np.ndarray:
+        return np.isin(self.rows, self.rows if self.sample is None else self.sample)
+
+    @functools.cached_property
     def _ridge(self) -> Ridge:
-        return Ridge(self._content, _CONTENT_SHRINKAGE)
+        return Ridge(self._content[self._taught], _CONTENT_SHRINKAGE)
 
     @functools.cached_property
     def _targets(self) -> np.ndarray:
-        return one_hot(self.own_labels, self.labels.max() + 1)
+        return one_hot(self.own_labels[self._taught], self.labels.max() + 1)
 
     @functools.cached_property
     def _typical_scores(self) -> np.ndarray:
@@ -123,7 +126,13 @@ class Survey:
     @functools.cached_property
     def _opinions(self) -> list[Testimony]:
         """Before and after a refit, in which the strays' labels give way to the fit's own."""
-        scores = self._ridge.held_out(self._targets)
+        scores = self._unseen_scores(self._targets)
         first = Testimony.of(scores / self._typical_scores, self.own_labels)
-        scores = self._ridge.held_out(np.where(self._astray(first)[:, None], scores, self._targets))
+        astray = self._astray(first)[self._taught, None]
+        scores = self._unseen_scores(np.where(astray, scores[self._taught], self._targets))
         return [first, Testimony.of(scores / self._typical_scores, self.own_labels)]
+
+    def _unseen_scores(self, targets: np.ndarray) -> np.ndarray:
+        scores = self._ridge.fit(targets)(self._content)
+        scores[self._taught] = self._ridge.held_out(targets)
+        return scores

@@ -1,6 +1,7 @@
 """Estimates a trigger as the per-pixel difference between two samples of images."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 import scipy.fft
@@ -46,16 +47,20 @@ class Pattern:
         """The root mean square of the difference, relative to the plain images' spread."""
         return float(np.sqrt(np.mean(self.difference**2)) / (self.spread + 1e-3))
 
-    def strength(self, marked: np.ndarray, others: np.ndarray) -> float:
-        """How far the median marked image lies along the pattern, in the others' deviations.
+    def detector(self, others: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Scores images along the pattern, in standard deviations of these from their mean.
 
         Each frequency counts by how little the others have of it, as in a matched filter.
         """
         spectra = _spectra(others[:_SPECTRUM_IMAGES] - self.plain_mean)
         power = np.mean(np.abs(spectra) ** 2, axis=0) + 1
         weights = scipy.fft.irfftn(_spectra(self.difference) / power, others.shape[1:], _SPACE)
-        own, theirs = (x.reshape(len(x), -1) @ weights.ravel() for x in (marked, others))
-        return float((np.median(own) - theirs.mean()) / (theirs.std() + 1e-9))
+
+        def along(images: np.ndarray) -> np.ndarray:
+            return images.reshape(len(images), weights.size) @ weights.ravel()
+
+        usual = along(others)
+        return lambda images: (along(images) - usual.mean()) / (usual.std() + 1e-9)
 
     def where_clear(self) -> "Pattern":
         """Without the estimate's noise, which shows on a plain background."""

@@ -10,7 +10,7 @@ from cbpf_jax import progress
 from cbpf_jax.auditing import judging
 from cbpf_jax.auditing.candidates import Candidate, Origin, Witness
 from cbpf_jax.auditing.eyes.predictors import Trained
-from cbpf_jax.auditing.findings import Heard, Search
+from cbpf_jax.auditing.findings import Heard, Search, near_misses
 from cbpf_jax.auditing.hearing import Hearing, Inquiry, reference_sample
 from cbpf_jax.auditing.pretrained.survey import Survey
 from cbpf_jax.auditing.scope import Scope, most_doubted
@@ -71,7 +71,7 @@ def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) 
         "candidates": digest(*(hearing.candidate.members for hearing in hearings)),
         "thresholds": dataclasses.asdict(ledger.thresholds),
     }
-    stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=4)
+    stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=5)
     saved = stage.run(lambda: _hear(hearings, kept))
     records = [judging.Record.from_json(each) for each in saved.facts["records"]]
     heard = list(map(Heard, hearings, records, ledger.decide(records)))
@@ -80,7 +80,8 @@ def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) 
         if any(x.case for x in heard)
         else None
     )
-    return dataclasses.replace(found, heard=heard, removal=removed)
+    doubted = [] if removed else near_misses(heard, trainer.data.class_names)
+    return dataclasses.replace(found, heard=heard, removal=removed, doubted=doubted)
 
 
 def _proposals(scope: Scope, suspect: Trained, kept: np.ndarray, name: str) -> list[Candidate]:
@@ -111,7 +112,7 @@ def _disputed(margin: np.ndarray, survey: Survey | None) -> np.ndarray:
     """The small witnesses' disputes, less those that the pretrained one can settle."""
     disputed = margin < _DISPUTED_MARGIN
     if survey:
-        disputed[survey.rows[survey.testimony.margin >= 0]] = False
+        disputed &= ~(survey.witness_without(np.flatnonzero(disputed)).testimony.margin >= 0)
     return disputed
 
 
