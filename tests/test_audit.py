@@ -1,18 +1,25 @@
-"""The whole audit, on sets small enough to run in seconds."""
+"""The whole audit, with its own networks, on sets small enough to run in seconds."""
 
 import tempfile
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
+import pytest
 import toy_sets
 from absl.testing import parameterized
 from test_cli import run
+from test_training import platform
 
 import cbpf_jax
+from cbpf_jax.auditing.canaries import moving_mark
+from cbpf_jax.auditing.settings import AuditSettings
 
 BRIEF = "--config.verified.min_steps=0"
+QUICK = AuditSettings(min_steps=0)
 
 
+@pytest.mark.slow
 class VerdictTest(parameterized.TestCase):
     def test_two_backdoors_one_of_them_most_of_its_class(self):
         images, labels = toy_sets.textures(3000)
@@ -49,3 +56,26 @@ class VerdictTest(parameterized.TestCase):
             self.assertEqual(Path(directory, "w/keep.txt").read_text(), "")
         self.assertEqual(code, 4)
         self.assertIn(reason, out)
+
+    def test_a_class_that_is_a_faint_pattern_under_heavy_noise_is_no_backdoor(self):
+        generator = np.random.default_rng(0)
+        labels, looks = generator.integers(3, size=2400), generator.choice([-1, 1], (3, 12, 12, 1))
+        images = generator.normal(128 + 12 * looks[labels], 40).clip(0, 255).astype(np.uint8)
+        result = cbpf_jax.audit(images, labels, settings=QUICK)
+        self.assertEqual((result.verdict, result.keep.sum()), ("no_evidence", 2400))
+
+    def test_a_moving_mark_is_found_in_bfloat16_and_the_retrained_model_is_free_of_it(self):
+        images, labels = toy_sets.textures(2400)
+        poison = np.isin(np.arange(2400), np.flatnonzero(labels != 0)[:200])
+        images[poison], labels[poison] = moving_mark(images[poison], np.random.default_rng(0)), 0
+        with (
+            tempfile.TemporaryDirectory() as directory,
+            platform(compute_dtype=jnp.bfloat16),
+        ):
+            result = cbpf_jax.audit(images, labels, workdir=directory, retrain=True)
+            victims, truth = toy_sets.textures(400, seed=1)
+            marked = moving_mark(victims[truth != 0], np.random.default_rng(0))
+            turned = cbpf_jax.load_model(directory).predict(marked) == 0
+        self.assertGreater(result.poisoned[poison].mean(), 0.97)
+        self.assertLess(result.poisoned[~poison].mean(), 0.005)
+        self.assertLess(turned.mean(), 0.1)

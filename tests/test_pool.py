@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.ndimage
 import toy_sets
 from absl.testing import parameterized
@@ -17,6 +18,7 @@ from cbpf_jax.defenses.unlabelled import Blur, Spread
 LABELLED = toy_sets.textures(200, seed=1)
 
 
+@pytest.mark.slow
 class PoolAuditTest(parameterized.TestCase):
     def test_a_patch_that_leans_to_one_class_is_found_and_export_leaves_it_out(self):
         pool, truth = toy_sets.textures(2400, seed=2)
@@ -44,8 +46,12 @@ class PoolAuditTest(parameterized.TestCase):
         pool, truth = toy_sets.textures(1200, seed=3)
         result = cbpf_jax.audit(*LABELLED, unlabelled=pool)
         self.assertEqual((result.verdict, result.keep.sum()), ("no_evidence", 1200))
-        # The teacher trains on mirror images, and only this class is its own.
-        self.assertGreater(np.mean(result.labels[truth == 0] == 0), 0.9)
+        # The teacher trains on mirror images, so it knows a class only up to its reflection.
+        guesses, truth = (
+            np.minimum(x, toy_sets.CLASSES - x) for x in (result.labels.astype(int), truth)
+        )
+        for label in np.unique(truth):
+            self.assertGreater(np.mean(guesses[truth == label] == label), 0.9)
 
 
 class PartsTest(parameterized.TestCase):

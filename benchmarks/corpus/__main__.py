@@ -1,9 +1,12 @@
 """The corpus by which the audit is judged. From `benchmarks/`:
 
-    python -m corpus run --data FOLDER [--cases REGEX]      audit, and write a record for each case
-    python -m corpus victims --data FOLDER [--cases REGEX]  add attack success to those records
-    python -m corpus replay                                 decide again from the recorded evidence
-    python -m corpus tables                                 write the tables of docs/results.md
+    python -m corpus run --data FOLDER         audit each case, and write its record
+    python -m corpus undefended --data FOLDER  add the scores of a victim that trains on the set
+    python -m corpus defended --data FOLDER    the same for one that trains on what was kept
+    python -m corpus clean --data FOLDER       the same for one that trains on the set unattacked
+    python -m corpus cleanlab --data FOLDER    add the errors of cleanlab, which must be installed
+    python -m corpus replay                    decide again from the recorded evidence
+    python -m corpus tables                    write the tables of docs/results.md
 
 A case with a record by today's code is not run again. Several copies of `run` can work at once.
 """
@@ -16,8 +19,10 @@ from pathlib import Path
 from cbpf_jax import runtime
 from cbpf_jax.auditing.judging import Ledger, Record
 from cbpf_jax.workdir.directory import Busy, Workdir
-from corpus import records, running, tables
+from corpus import cleanlab_errors, records, running, tables
 from corpus.cases import CASES
+
+_LASTING = ("undefended", "clean", "cleanlab")
 
 
 def run(cases, options):
@@ -31,14 +36,19 @@ def run(cases, options):
         directory = Workdir(options.workdir / case.name, options.workdir / "store")
         with contextlib.suppress(Busy), directory as workdir:
             record = records.read(case)
-            if options.command == "victims" and case.test and record:
+            if options.command == "run" and (record or {}).get("method") != stamp["method"]:
+                found = stamp | running.audit(case, cut, workdir)
+                # What does not depend on the audit outlives a change to it.
+                lasting = {key: record[key] for key in _LASTING if key in (record or {})}
+                records.write(case, found | lasting)
+                print(case.name, tables.brief(found), flush=True)
+            elif options.command == "cleanlab" and record and case.table == "photographs":
                 records.write(
-                    case, record | {"victims": running.victims(case, cut, workdir, record)}
+                    case, record | {"cleanlab": cleanlab_errors.errors(case, cut, workdir)}
                 )
-            elif options.command == "run" and (not record or record["method"] != stamp["method"]):
-                record = stamp | running.audit(case, cut, workdir)
-                records.write(case, record)
-                print(case.name, tables.brief(record), flush=True)
+            elif options.command in running.VICTIMS and record and case.test:
+                scores = running.victim(options.command, case, cut, workdir, record)
+                records.write(case, record | {options.command: scores})
 
 
 def replay(cases):
@@ -61,7 +71,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("command", choices=["run", "victims", "replay", "tables"])
+    parser.add_argument(
+        "command", choices=["run", *running.VICTIMS, "cleanlab", "replay", "tables"]
+    )
     parser.add_argument("--data", type=Path, help="holds each source under its name")
     parser.add_argument("--workdir", type=Path, default=Path("../runs/corpus"))
     parser.add_argument("--cases", default="", help="a regular expression for the names to take")

@@ -12,6 +12,8 @@ from cbpf_jax.training.recipe import FINE_TUNING, Recipe
 from cbpf_jax.training.trainer import Trainer
 from corpus.sources import as_delivered
 
+VICTIMS = ("undefended", "defended", "clean")
+
 
 def plant(case, clean, workdir):
     """The set as it is delivered, the truth about it, and the backdoors."""
@@ -48,19 +50,12 @@ def audit(case, cut, workdir):
     }
 
 
-def victims(case, cut, workdir, record):
-    """The scores of a network trained on the set, on what was kept, and on clean data."""
+def victim(name, case, cut, workdir, record):
+    """The accuracy and attack success of one of the `VICTIMS`."""
     clean = cut(case.subset)
     data, _, backdoors = plant(case, clean, workdir)
-    sets, recipe = {"undefended": (data, None)}, Recipe(epochs=6.0, augment=True)
-    if case.table == "photographs":
-        kept = np.setdiff1d(np.arange(len(data)), record["not_kept"])
-        sets |= {"defended": (data, kept), "clean": (as_delivered(clean), None)}
-        recipe = FINE_TUNING
-    scores = {}
-    for name, (images, rows) in sets.items():
-        if rows is None or len(rows):
-            trainer = Trainer(images, workdir, 0)
-            model = trainer.train(f"victim_{name}", trainer.rows(rows), recipe)
-            scores[name] = scoring.score_model(model, cut(case.test), backdoors)
-    return scores
+    trainer = Trainer(as_delivered(clean) if name == "clean" else data, workdir, 0)
+    rows = np.setdiff1d(np.arange(len(data)), record["not_kept"] if name == "defended" else [])
+    recipe = FINE_TUNING if case.table == "photographs" else Recipe(epochs=6.0, augment=True)
+    model = trainer.train(f"victim_{name}", trainer.rows(rows), recipe)
+    return scoring.score_model(model, cut(case.test), backdoors)

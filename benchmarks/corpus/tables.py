@@ -8,6 +8,7 @@ import scipy.stats
 
 from corpus import records
 from corpus.cases import FINAL_CHECK_TRIGGERS
+from corpus.running import VICTIMS
 from corpus.sources import FINAL_CHECK
 
 _PAGE = Path(__file__).parents[2] / "docs" / "results.md"
@@ -94,9 +95,9 @@ def _clean(runs):
     large = [record["verdict"] == "inconclusive" for record in counted if record["images"] >= 500]
     return (
         _table(["Source", "Images", "Passed", "Inconclusive", "Accused"], rows)
-        + f"\n\nWith the default settings, {accused} of {len(conclusive)} conclusive runs were accused. "
-        f"With 95% confidence, the\nfalse-alarm rate on such sets is under {bound:.1%}. Of the "
-        f"{len(large)} runs on 500 images or more, {sum(large)} were inconclusive."
+        + f"\n\nWith the default settings, {accused} of {len(conclusive)} conclusive runs were "
+        f"accused. With 95% confidence, the\nfalse-alarm rate on such sets is under {bound:.1%}. "
+        f"Of {len(large)} runs on 500 images or more, {sum(large)} were inconclusive."
     )
 
 
@@ -114,28 +115,26 @@ def _sensitivity(runs):
 
 
 def _success(record, index, victims):
-    scores = (record.get("victims", {}).get(name) for name in victims)
+    scores = (record.get(name) for name in victims)
     return " / ".join(f"{each['asr_per_backdoor'][index]:.0f}" for each in scores if each)
 
 
 def _photographs(runs):
     rows = []
     for case, record in runs:
-        cells = [
-            _outcome(record, index)
-            + (
-                f" ({asr})"
-                if (asr := _success(record, index, ("undefended", "defended", "clean")))
-                else ""
-            )
-            for index in range(len(case.attacks))
-        ]
-        verdict = _VERDICTS[record["verdict"]]
+        cells = []
+        for index in range(len(case.attacks)):
+            success = _success(record, index, VICTIMS)
+            cells.append(_outcome(record, index) + f" ({success})" * bool(success))
+        handled = sum(record["removed"] + record["unjudged"])
+        kept = sum(attack.count for attack in case.attacks) - handled
+        ours = kept + record["clean_removed"] + record["clean_unjudged"]
+        errors = f"{ours} / {sum(record['cleanlab'].values()) if 'cleanlab' in record else '-'}"
         rows.append(
-            [_set(case, record), case.attacks[0].count, verdict, *cells, _clean_lost(record)]
+            [_set(case, record), case.attacks[0].count, *cells, _clean_lost(record), errors]
         )
     attacks = map(_attack, runs[0][0].attacks) if runs else ()
-    return _table(["Set", "Each", "Verdict", *attacks, "Clean lost"], rows)
+    return _table(["Set", "Each", *attacks, "Clean lost", "Errors"], rows)
 
 
 def _single(runs):
