@@ -16,8 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cbpf_jax.auditing.eyes import backbone
 from cbpf_jax.data import DataOptions, load
-from cbpf_jax.models import dinov2, pretrained_resnet, weights
+from cbpf_jax.models import pretrained_resnet, weights
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -32,8 +33,7 @@ def gather(folder, source, wheels, scratch):
     arrays = {"images": train.images, "labels": train.labels}
     arrays |= {"test_images": test.images, "test_labels": test.labels}
     np.savez_compressed(folder / "cifar10.npz", **arrays)
-    for published in (dinov2.PUBLISHED, pretrained_resnet.PUBLISHED):
-        cached = weights.fetch(published)
+    for cached in (backbone.locate(backbone.DEFAULT), weights.fetch(pretrained_resnet.PUBLISHED)):
         # The repository, `snapshots`, the revision and the file: the layout of the Hub's cache.
         copy = folder.joinpath("weights", *cached.parts[-4:])
         copy.parent.mkdir(parents=True)

@@ -1,6 +1,5 @@
 """Every shipped sweep at toy size, and the sweep machinery."""
 
-import contextlib
 import csv
 import importlib
 import json
@@ -15,7 +14,6 @@ import toy_sets
 from absl.testing import parameterized
 from PIL import Image
 from test_cli import run
-from test_training import plain_convolution
 
 from cbpf_jax import config_files
 from cbpf_jax.nesting import flatten
@@ -72,9 +70,7 @@ class SweepTest(parameterized.TestCase):
     def test_it_writes_its_table_and_plots(self, name):
         config = config_files.read(config_files.locate(f"sweeps/{name}:quick"))
         first = next(sweep.expand(config))[0]
-        # VGG's thirteen convolutions compile far sooner as XLA's own.
-        with plain_convolution() if name == "cbpf_figures_7_8" else contextlib.nullcontext():
-            code, out, err = self.run_sweep(name, CHOSEN.get(name, first), name)
+        code, out, err = self.run_sweep(name, CHOSEN.get(name, first), name)
         self.assertEqual(code, 0, out + err)
         with (self.path / name / "results.csv").open(encoding="utf-8-sig") as file:
             rows = list(csv.DictReader(file))
