@@ -147,7 +147,8 @@ def audit(
         )
         report = (directory / "report.html").read_text("utf-8")
     rows = _per_row(data, samples)
-    if data.origin.integer_labels:
+    # Trusted images may bring classes with names of another kind.
+    if data.origin.integer_labels and all(x.lstrip("-").isdigit() for x in data.class_names):
         for column in ("label", "looks_like"):
             rows[column] = np.array([int(name or NO_LABEL) for name in rows[column]])
     return AuditResult(

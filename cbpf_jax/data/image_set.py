@@ -68,6 +68,8 @@ class ImageSet:
       as_stored: the same set with orientation tags not applied, as many trainers read it; None
         unless a tag changes some image.
       origin: how the source was read.
+      identities: per image, a digest of it as it came, whatever size it was brought to; empty for
+        a set that was not read from a source.
     """
 
     images: np.ndarray
@@ -78,6 +80,7 @@ class ImageSet:
     left_out: tuple[LeftOut, ...] = ()
     as_stored: "ImageSet | None" = None
     origin: Origin = Origin()
+    identities: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.labels)

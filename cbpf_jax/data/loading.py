@@ -34,6 +34,7 @@ def load(
     cache_dir: Path,
     options: DataOptions = _DEFAULTS,
     like: ImageSet | None = None,
+    one_class: bool = False,
 ) -> ImageSet:
     """Reads labelled images into a memory-mapped set, accounting for every input.
 
@@ -47,6 +48,7 @@ def load(
         with it and one without labels; loading another replaces it.
       options: what to read, and at which size. With `for_pool()`, no label is read.
       like: a set whose classes, size and channels this one is to share.
+      one_class: whether a set with a single class will do.
 
     Raises:
       NoSuchSplit: if the source lacks `options.split`.
@@ -59,7 +61,7 @@ def load(
         opened: Source = open_stored(os.fspath(source), options)
     else:
         opened = InMemory(source, labels, options)
-    return read(opened, cache_dir=cache_dir, options=options, like=like)
+    return read(opened, cache_dir=cache_dir, options=options, like=like, one_class=one_class)
 
 
 def read(
@@ -69,10 +71,12 @@ def read(
     options: DataOptions,
     like: ImageSet | None = None,
     size: tuple[int, int] | None = None,
+    one_class: bool = False,
 ) -> ImageSet:
     """`load` for a source that is already open. `size` overrides the automatic one."""
     entries = source.entries
-    chosen = select(entries, options, None if like is None else set(like.class_names))
+    known = None if like is None or options.adds_classes else set(like.class_names)
+    chosen = select(entries, options, known)
     if like is None:
         size = (options.image_size, options.image_size) if options.image_size else size
         slot, request = "main", cache.Request(size)
@@ -88,12 +92,13 @@ def read(
     if not used:
         raise InputError(f"The data has no usable images{causes}.")
     if like is not None:
-        class_names = like.class_names
+        further = {entry.label for entry in used if options.adds_classes} - set(like.class_names)
+        class_names = (*like.class_names, *order_classes(further, source.class_order))
     elif not options.has_labels:
         class_names = ()
     else:
         class_names = order_classes({entry.label for entry in used}, source.class_order)
-        if len(class_names) < 2:
+        if len(class_names) < 2 and not one_class:
             raise InputError(
                 "At least two classes are needed, but every usable image is a "
                 f"{class_names[0]!r}{causes}."
@@ -130,7 +135,9 @@ def read(
         notes=notes,
     )
     as_stored = None if decoded.as_stored is None else image_set(decoded.as_stored)
-    return dataclasses.replace(data, as_stored=as_stored, origin=origin)
+    return dataclasses.replace(
+        data, as_stored=as_stored, origin=origin, identities=decoded.identities
+    )
 
 
 def _left_out(

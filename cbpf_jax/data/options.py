@@ -47,6 +47,7 @@ class DataOptions:
     image_folder: str = ""
     combined_labels: bool = False
     has_labels: ClassVar[bool] = True
+    adds_classes: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name in ("image_size", "limit", "class_level"):
@@ -68,6 +69,14 @@ class DataOptions:
         """The options with which the unlabelled source is read."""
         shared = ("allow", "limit", "image_column", "unlabelled")
         return _PoolOptions(**{name: getattr(self, name) for name in shared})
+
+    def for_trusted(self) -> "DataOptions":
+        """The options with which trusted images are read. They may have further classes."""
+        return _TrustedOptions(allow=self.allow)
+
+
+class _TrustedOptions(DataOptions):
+    adds_classes = True
 
 
 class _PoolOptions(DataOptions):

@@ -136,7 +136,7 @@ def _read_again(audit: _Audit, cache: Path) -> tuple[StoredSource, ImageSet]:
     if "digest" not in audit.recorded:  # The automatic size was chosen by another rule then.
         size = tuple(audit.recorded["image_shape"][:2])
     source = open_stored(audit.labelled_path, options)
-    data = read(source, cache_dir=cache, options=options, size=size)
+    data = read(source, cache_dir=cache, options=options, size=size, one_class=True)
     if options.unlabelled:
         source = open_stored(audit.path, options.for_pool())
         data = read(source, cache_dir=cache, options=options.for_pool(), like=data)

@@ -45,7 +45,7 @@ def review(
     """What the files are to say of each image, and the summary's `facts` brought up to date."""
     # A pool's labels are a model's guesses, which may differ from run to run.
     labels = named(data.labels, data.class_names) if labels_are_given else [""] * len(data)
-    keys = list(map(key_of, data.digests, labels))
+    keys = list(map(key_of, data.identities, labels))
     samples = dataclasses.replace(Samples.of(outcome, data.class_names), key=np.array(keys, object))
     facts = dict(facts)
     if decisions:
@@ -62,7 +62,7 @@ def review(
         if outcome.flagged.any() and not np.any(samples.status == Status.POISONED):
             facts["verdict"] = Verdict.INCONCLUSIVE if facts["caveat"] else Verdict.NO_EVIDENCE
 
-    items = map(deliveries.Item, data.ids, labels, data.digests, outcome.flagged.tolist())
+    items = map(deliveries.Item, data.ids, labels, data.identities, outcome.flagged.tolist())
     delivery = deliveries.Delivery(datetime.date.today().isoformat(), list(items))
     new = np.zeros(len(data), bool)
     if earlier := deliveries.before(directory, delivery):

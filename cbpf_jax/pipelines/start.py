@@ -79,7 +79,9 @@ def opened(
         refuse_inside(path, directory)
     summary.refuse_newer(directory)
     with Workdir(directory, store) as workdir:
-        data, pool = load(source, labels, cache_dir=workdir.cache, options=reading), None
+        alone = trusted is None
+        data = load(source, labels, cache_dir=workdir.cache, options=reading, one_class=not alone)
+        pool = None
         if unlabelled is not None:
             pool = load(unlabelled, cache_dir=workdir.cache, options=reading.for_pool(), like=data)
         if trusted is not None:
@@ -96,8 +98,15 @@ def _with_trusted(
 ) -> tuple[ImageSet, ImageSet]:
     """Both sets, with the same classes."""
     images, labels = source if isinstance(source, tuple) and len(source) == 2 else (source, None)
-    options = DataOptions(allow=reading.allow)
     try:
-        return data, load(images, labels, cache_dir=cache, options=options, like=data)
+        trusted = load(images, labels, cache_dir=cache, options=reading.for_trusted(), like=data)
     except InputError as error:
         raise InputError(f"--trusted cannot be read. {error}") from None
+    names = trusted.class_names
+    require(
+        trusted.labels.min() < data.num_classes,
+        f"--trusted has classes such as {names[-1]!r}, and none of the data's, such as "
+        f"{names[0]!r}: give both the same labels",
+    )
+    as_stored = data.as_stored and dataclasses.replace(data.as_stored, class_names=names)
+    return dataclasses.replace(data, class_names=names, as_stored=as_stored), trusted

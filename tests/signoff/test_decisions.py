@@ -44,6 +44,11 @@ class DecisionsTest(DeliveryTestCase):
         self.put("a new class/0.png", picture(100))
         self.assertEqual(self.audit(option)[0], 0)
 
+    def test_decisions_survive_another_size(self):
+        option = self.decide(remove=self.ids[:1])
+        self.assertNotIn("Since", self.audit(option, "--image_size=12")[1])
+        self.assertEqual(self.with_status("skipped"), self.ids[:1])
+
     @parameterized.named_parameters(
         ("a_new_member", "cat/new.png", 100),
         ("other_pixels_under_a_kept_name", "cat/<i>20.png", 100),
@@ -128,3 +133,22 @@ class TrustedTest(DeliveryTestCase):
         self.assertEqual(list(self.rows()), self.ids)
         self.assertEqual(self.summary()["trusted_set"]["images"], 3)
         self.assertEqual(run("export", self.workdir, self.home / "out")[0], 0)
+
+    def test_they_let_one_class_be_judged_and_exported(self):
+        for row, name in enumerate(self.poison + self.ids[24:]):
+            self.put(name, picture(100 + row, marked=name in self.poison), self.home / "batch")
+        known, self.root = self.root, self.home / "batch"
+        self.assertEqual(self.audit()[0], 2)
+        self.assertEqual(self.audit(f"--trusted={known}")[0], 3)
+        trainer, _, trusted = self.judge.call_args.args
+        self.assertEqual(trainer.data.class_names, trusted.class_names)
+        labels = [trusted.class_names[label] for label in trusted.labels]
+        self.assertEqual(labels, [name.partition("/")[0] for name in self.ids])
+        self.assertEqual(run("export", self.workdir, self.home / "out")[0], 0)
+        self.assertLen(list(self.home.glob("out/cat/*.png")), 6)
+
+    def test_other_names_for_the_classes_are_refused(self):
+        for row in range(2):
+            self.put(f"{row}/1.png", picture(100 + row), self.home / "known")
+        self.assertEqual(self.audit(f"--trusted={self.home / 'known'}")[0], 2)
+        self.assertIn("give both the same labels", self.said)

@@ -18,7 +18,7 @@ from cbpf_jax.data.decoding.scale import UNKNOWN_SCALE, Scale, common_scale
 from cbpf_jax.data.source import Problem, Source
 
 # Raise this when the same source would decode to other pixels.
-_VERSION = 4
+_VERSION = 5
 _RECORD, _FACTS = "record.json", "facts.json"
 _UPRIGHT, _AS_STORED = "images.u8", "as-stored.u8"
 
@@ -43,6 +43,7 @@ class Decoded:
     Attributes:
       as_stored: without orientation tags applied, if that changes any.
       content: a digest of the pictures as they came.
+      identities: of each picture as it came; of its pixels, if it came as an open image.
       failures: why each other row failed.
       shrunk: how many images are notably larger than the size that they were brought to.
     """
@@ -50,6 +51,7 @@ class Decoded:
     upright: Pixels
     as_stored: Pixels | None
     content: str
+    identities: Sequence[str]
     failures: dict[int, Problem]
     scale: Scale
     shrunk: int
@@ -77,7 +79,15 @@ def decoded(source: Source, rows: Sequence[int], slot: Path, request: Request) -
     failures = {row: Problem(*problem) for row, problem in record["failures"]}
     scale = Reading.from_json(record["reading"]).scale
     upright, as_stored = readings[_UPRIGHT], readings.get(_AS_STORED)
-    return Decoded(upright, as_stored, record["content"], failures, scale, record["shrunk"])
+    return Decoded(
+        upright,
+        as_stored,
+        record["content"],
+        record["identities"],
+        failures,
+        scale,
+        record["shrunk"],
+    )
 
 
 def _whole_record(slot: Path) -> dict[str, Any] | None:
@@ -136,6 +146,7 @@ def _fill(
         "reading": reading,
         "digests": digests,
         "content": _joined(contents.values()),
+        "identities": [facts.content or facts.pixels for facts in main.facts],
         "failures": list(failures.items()),
         "shrunk": sum(sizing.shrinks(own, size, sizing.NOTABLE_SHRINKING) for own in own_sizes),
     }
