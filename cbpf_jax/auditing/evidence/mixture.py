@@ -46,6 +46,6 @@ class Mixture(Ordinary):
 
     def explain(self, name: str) -> str:
         return (
-            f"Beneath the mark, {self.votes} of {self.voters} differ from the rest as images of "
-            "different classes do."
+            f"Beneath the mark, {self.votes} of {self.voters} tested differ from the rest as "
+            "images of different classes do."
         )

@@ -41,8 +41,8 @@ class Strays(Ordinary):
 
     def explain(self, name: str) -> str:
         return (
-            f"{self.votes} of {self.voters} look most like an image of another class, against "
-            f"{self.usual_share:.0%} of the other {name!r} images."
+            f"{self.votes} of {self.voters} tested look most like an image of another class, "
+            f"against {self.usual_share:.0%} of the other {name!r} images."
         )
 
 

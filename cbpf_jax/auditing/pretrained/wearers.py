@@ -83,7 +83,7 @@ class Wearers:
         targets = np.isin(survey.rows, self.rows[self.members])[:, None].astype(np.float32)
         others = survey.surface.held_out(targets)[~np.isin(survey.rows, self.rows)]
         head, gain = survey.surface.fit(targets), weights[0] / (others.std() + 1e-9)
-        cut = max(float(np.median(self.scores[self.members])) / 2, _LEAST_SCREENING_CUT)
+        cut = max(float(np.median(self.scores[self.members])) / 3, _LEAST_SCREENING_CUT)
         arrays = {"eye": np.array(survey.eye.key), "weights": gain * head.weights[:, 0]}
         bias = gain * (head.bias[0] - others.mean()) - cut
         if self._local:
