@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest lint bench
+.PHONY: demo test test-fast test-weights test-newest lint bench
 
 demo: .venv/installed
 	$(BIN)/python launch.py --config=configs/demo.py --workdir=runs/demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-fast: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+# The only tests that download anything.
+test-weights: .venv/installed
+	CBPF_TEST_WEIGHTS=1 $(BIN)/pytest -q tests/test_dinov2.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
