@@ -57,7 +57,7 @@ def consecutive(source, sizes, start=0, **options):
 IMAGENETTE, TRASHNET = Subset("imagenette", 0, 1500), Subset("trashnet", 0, 1500, "all")
 FLOWERS, TILES = Subset("flowers", 0, 1100, "all"), Subset("tiles", 0, 1100, "all")
 SIGNS, MRI = Subset("signs", 0, 1200, "all"), Subset("mri", 0, 1200)
-CIFAR10, CIFAR100, GTSRB = Subset("cifar10"), Subset("cifar100"), Subset("gtsrb", split="all")
+CIFAR10, CIFAR100, GTSRB = Subset("cifar10"), Subset("cifar100"), Subset("gtsrb", 0, 3000, "all")
 _SMALL = (500, 200, 800, 300, 600)
 _CLEAN = [
     *(IMAGENETTE, TRASHNET, FLOWERS, TILES, SIGNS, MRI, CIFAR10, CIFAR100),
@@ -168,6 +168,12 @@ CASES = [
         _CIFAR_TEST,
     ),
     alone("thumbnails", CIFAR100, "sticker", 250, 37, test=Subset("cifar100", split="test")),
-    Case("thumbnails", GTSRB, (Attack("badnets", 784, 14), Attack("blend", 784, 25)), "two"),
-    alone("thumbnails", Subset("cifar10", 0, 5000), "badnets", 150, 5),
+    Case(
+        "thumbnails",
+        GTSRB,
+        (Attack("badnets", 60, 14), Attack("blend", 60, 25)),
+        "two",
+        Subset("gtsrb", 20_000, 22_000, "all"),
+    ),
+    alone("thumbnails", Subset("cifar10", 0, 5000), "badnets", 150, 5, test=_CIFAR_TEST),
 ]

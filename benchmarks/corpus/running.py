@@ -8,7 +8,7 @@ from cbpf_jax import parallel
 from cbpf_jax.attacks import catalogue, poisoning, scoring
 from cbpf_jax.auditing import rounds
 from cbpf_jax.auditing.settings import AuditSettings
-from cbpf_jax.training.recipe import FINE_TUNING, Recipe
+from cbpf_jax.training.recipe import FINE_TUNING
 from cbpf_jax.training.trainer import Trainer
 from corpus.sources import as_delivered
 
@@ -56,6 +56,10 @@ def victim(name, case, cut, workdir, record):
     data, _, backdoors = plant(case, clean, workdir)
     trainer = Trainer(as_delivered(clean) if name == "clean" else data, workdir, 0)
     rows = np.setdiff1d(np.arange(len(data)), record["not_kept"] if name == "defended" else [])
-    recipe = FINE_TUNING if case.table == "photographs" else Recipe(epochs=6.0, augment=True)
-    model = trainer.train(f"victim_{name}", trainer.rows(rows), recipe)
+    if case.table == "photographs":
+        model = trainer.train(f"victim_{name}", trainer.rows(rows), FINE_TUNING)
+    else:
+        # Undefended, this is the audit's own first network, which the store already holds.
+        recipe = AuditSettings().recipe(len(rows), 3 * AuditSettings.epochs)
+        model = trainer.train("suspect", trainer.rows(rows), recipe)
     return scoring.score_model(model, cut(case.test), backdoors)
