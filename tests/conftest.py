@@ -17,8 +17,9 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
 _CACHE = Path(__file__).parent.parent / ".pytest_cache" / "xla"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(_CACHE))
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
-# No test downloads weights, or depends on whether they were downloaded before.
-os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(_CACHE.with_name("no-weights")))
+# Unless asked to, no test downloads weights or depends on whether they were downloaded before.
+if os.environ.get("CBPF_TEST_WEIGHTS") != "1":
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(_CACHE.with_name("no-weights")))
 
 
 def pytest_configure():

@@ -1,4 +1,4 @@
-"""The published stages, and the loop that joins any seeder to them."""
+"""The published stages, and the filter that joins them."""
 
 from unittest import mock
 
@@ -8,7 +8,7 @@ from absl.testing import parameterized
 
 from cbpf_jax.defenses.cbpf import composite, filtering
 from cbpf_jax.defenses.cbpf.gap import GapSeeder
-from cbpf_jax.defenses.cbpf.seeds import Inconclusive, Seeds
+from cbpf_jax.defenses.cbpf.seeds import Seeds
 from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.training.supervised import Rows, stamp
 
@@ -20,7 +20,7 @@ class StagesTest(parameterized.TestCase):
         logits = np.random.default_rng(0).normal(size=(2, 200, 5))
         trainer = mock.Mock()
         trainer.train.return_value.logits.side_effect = list(logits)
-        seeds = GapSeeder(Recipe(), Recipe(), num_models=2)(trainer, 1000 + np.arange(200), "")
+        seeds = GapSeeder(Recipe(), Recipe(), num_models=2)(trainer, 1000 + np.arange(200))
         gaps = [np.mean([sorted(m[i])[-1] - sorted(m[i])[-2] for m in logits]) for i in range(200)]
         ranked = 1000 + np.argsort(gaps)
         self.assertCountEqual(seeds.poison, ranked[-6:])
@@ -39,20 +39,11 @@ class StagesTest(parameterized.TestCase):
         np.testing.assert_array_equal(stamped[..., :1], images)
         self.assertEqual([set(plane.flat) for plane in stamped[..., 1]], [{255}, {128}])
 
-    @parameterized.parameters(
-        ([None], "no_evidence", "kkkkku"),
-        ([Inconclusive("why")], "inconclusive", "uuuuuu"),
-        (["found", None], "backdoor_found", "pkkkku"),
-        (["found", Inconclusive("why")], "backdoor_found", "puuuuu"),
-        (["found", "found"], "backdoor_found", "pukkku"),
-    )
-    def test_nothing_is_kept_unless_a_round_passes_it(self, answers, verdict, statuses):
-        found = Seeds(ALL[:1], ALL[2:3], ALL[:2], Recipe(), groups=("group",))
-        answers = [found if answer == "found" else answer for answer in answers]
-        seeder = mock.Mock(rounds=2, smallest_class=2, side_effect=answers)
-        trainer = mock.Mock(**{"data.labels": np.array([0, 0, 1, 1, 1, 2])})
-        with mock.patch.object(composite, "poison_log_odds", return_value=np.array([3, -3])):
-            outcome = filtering.filter_poison(trainer, seeder)
-        masks = [outcome.kept, outcome.flagged, outcome.unjudged]
-        self.assertEqual("".join(np.select(masks, list("kpu"), "?")), statuses)
-        self.assertEqual(outcome.verdict, verdict)
+    def test_the_composite_model_alone_decides_every_image(self):
+        seeds = Seeds(ALL[:1], ALL[2:3], ALL, Recipe())
+        log_odds = np.array([-1.0, 3, -3, 0, 2, -2])
+        with mock.patch.object(composite, "poison_log_odds", return_value=log_odds):
+            outcome = filtering.filter_poison(mock.Mock(data=ALL), mock.Mock(return_value=seeds))
+        self.assertEqual(ALL[outcome.flagged].tolist(), [1, 4])
+        self.assertEqual(ALL[outcome.kept].tolist(), [0, 2, 3, 5])
+        self.assertEqual(outcome.poison_seed.tolist(), [0])
