@@ -14,27 +14,39 @@ from cbpf_jax.auditing.thresholds import Thresholds
 
 # Half of the neighbours are from the other sample if the two are alike, and none if they differ.
 _MIDWAY = 0.25
+# Correctly labelled poison needs more images to work, and small natural groups can mimic it.
+_FEWEST_CORRECTLY_LABELLED = 48
 
 
 @dataclasses.dataclass(frozen=True)
 class Imitation(Ordinary):
-    """A member or an imitation votes if its nearest neighbour is one of the other sort."""
+    """A member or an imitation votes if its nearest neighbour is one of the other sort.
+
+    Attributes:
+      tries: how many forms of the pattern may be tried, any one of which would do.
+    """
 
     plain: Plain
+    tries: int
 
     @classmethod
     def measure(cls, hearing: Hearing) -> Iterator[Self]:
         gallery, thresholds = hearing.inquiry.gallery, hearing.inquiry.thresholds
-        for found in hearing.measured(FixedPattern):
-            if not found.holds(thresholds):
-                continue
+        holding = [found for found in hearing.measured(FixedPattern) if found.holds(thresholds)]
+        for found in holding:
             rows = found.plain.rows(hearing)[: len(fixed_pattern.voters(hearing))]
+            if found.plain is Plain.CLASSMATES and len(rows) < _FEWEST_CORRECTLY_LABELLED / 2:
+                continue
             members = hearing.content(fixed_pattern.voters(hearing)[: len(rows)])
             pattern = fixed_pattern.estimate(hearing, found.plain)
             for form in (pattern, pattern.where_clear()):
                 dressed = gallery.replacing(rows, painted(gallery[rows], form.overlay()))
                 votes = neighbours.mingled(members, hearing.content(rows, dressed))
-                yield cls(int(votes.sum()), len(votes), _MIDWAY, found.plain)
+                yield cls(int(votes.sum()), len(votes), _MIDWAY, found.plain, 2 * len(holding))
+
+    @property
+    def chance(self) -> float:
+        return min(self.tries * super().chance, 1.0)
 
     def holds(self, thresholds: Thresholds) -> bool:
         """A perfect imitation gets only half of the votes."""

@@ -24,7 +24,7 @@ class Mixture(Ordinary):
     @classmethod
     def measure(cls, hearing: Hearing) -> Iterator[Self]:
         by_probe = hearing.candidate.found_by is Origin.PROBE
-        if not (hearing.candidate.mark or by_probe) or not hearing.disowned:
+        if not (hearing.candidate.mark or by_probe) or not hearing.may_be_relabelled:
             return
         rows = np.setdiff1d(hearing.inquiry.reference, hearing.candidate.generous)
         others, labels = hearing.content(rows), hearing.inquiry.labels[rows]

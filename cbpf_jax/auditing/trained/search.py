@@ -71,7 +71,7 @@ def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) 
         "candidates": digest(*(hearing.candidate.members for hearing in hearings)),
         "thresholds": dataclasses.asdict(ledger.thresholds),
     }
-    stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=5)
+    stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=6)
     saved = stage.run(lambda: _hear(hearings, kept))
     records = [judging.Record.from_json(each) for each in saved.facts["records"]]
     heard = list(map(Heard, hearings, records, ledger.decide(records)))
