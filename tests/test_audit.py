@@ -64,7 +64,7 @@ class VerdictTest(parameterized.TestCase):
         result = cbpf_jax.audit(images, labels, settings=QUICK)
         self.assertEqual((result.verdict, result.keep.sum()), ("no_evidence", 2400))
 
-    def test_a_moving_mark_is_found_in_bfloat16_and_the_retrained_model_is_free_of_it(self):
+    def test_in_bfloat16_a_moving_mark_reaches_neither_the_kept_set_nor_the_model(self):
         images, labels = toy_sets.textures(2400)
         poison = np.isin(np.arange(2400), np.flatnonzero(labels != 0)[:200])
         images[poison], labels[poison] = moving_mark(images[poison], np.random.default_rng(0)), 0
@@ -76,6 +76,8 @@ class VerdictTest(parameterized.TestCase):
             victims, truth = toy_sets.textures(400, seed=1)
             marked = moving_mark(victims[truth != 0], np.random.default_rng(0))
             turned = cbpf_jax.load_model(directory).predict(marked) == 0
-        self.assertGreater(result.poisoned[poison].mean(), 0.97)
-        self.assertLess(result.poisoned[~poison].mean(), 0.005)
+        # The mark outweighs these tiny images, which without a backbone leaves doubt, not proof.
+        self.assertNotEqual(result.verdict, "no_evidence")
+        self.assertLess(result.keep[poison].mean(), 0.03)
+        self.assertGreater(result.keep[~poison].mean(), 0.995)
         self.assertLess(turned.mean(), 0.1)

@@ -70,6 +70,7 @@ _CLEAN = [
     Subset("tiles", 1100, 1344, "all"),
     *consecutive("signs", (562, 300), 1200, split="all"),
     *consecutive("mri", (600, 500, 300, 270), 1200),
+    *consecutive("blood", (1500, 900, 700, 600, 500, 300), split="all"),
     *consecutive("gtsrb", (3000, 900, 900, 700, 600, 500), split="all"),
     Subset("gtsrb", 10_000, 20_000, "all", shares=(1, 1, 1)),
     *consecutive("cifar10", (*_SMALL, 2000, 250, 400), split="test"),

@@ -8,6 +8,7 @@ from cbpf_jax import parallel
 from cbpf_jax.attacks import catalogue, poisoning, scoring
 from cbpf_jax.auditing import rounds
 from cbpf_jax.auditing.settings import AuditSettings
+from cbpf_jax.pipelines import coverage
 from cbpf_jax.training.recipe import FINE_TUNING
 from cbpf_jax.training.trainer import Trainer
 from corpus.sources import as_delivered
@@ -31,12 +32,13 @@ def audit(case, cut, workdir):
     seconds = time.monotonic()
     outcome = rounds.audit(Trainer(data, workdir, case.seed), settings)
     seconds = time.monotonic() - seconds
+    conclusion = coverage.conclude(outcome, data)
     poison, review = roles == poisoning.POISON, outcome.review
     planted = [poison & (data.labels == attack.target) for attack in case.attacks]
     return {
         "images": len(data),
-        "verdict": outcome.verdict,
-        "caveat": outcome.caveat,
+        "verdict": conclusion["verdict"],
+        "caveat": conclusion["caveat"],
         "clean_removed": int(np.sum(outcome.flagged & ~poison)),
         "clean_unjudged": int(np.sum(outcome.unjudged & ~poison)),
         "removed": [int(np.sum(outcome.flagged & mask)) for mask in planted],

@@ -11,8 +11,8 @@ from cbpf_jax.data import DataOptions, ImageSet, load
 from cbpf_jax.workdir.stages import digest
 
 # A folder under --data for each. docs/results.md says where they come from.
-TUNING = ("cifar10", "cifar100", "fashion", "imagenette", "signs", "tiles", "trashnet")
-FINAL_CHECK = ("flowers", "gtsrb", "mri")
+TUNING = ("cifar10", "cifar100", "fashion", "gtsrb", "imagenette", "signs", "tiles", "trashnet")
+FINAL_CHECK = ("blood", "flowers", "mri")
 _JPEG_QUALITY = 90
 _LARGEST_LOSSLESS = 64
 

@@ -71,16 +71,6 @@ class Search:
     model: Predictor | None = None
 
 
-def near_misses(heard: list[Heard], class_names: tuple[str, ...]) -> list[tuple[str, np.ndarray]]:
-    """The groups that would have been confirmed, had no others been tried."""
-    found = []
-    for hearing, record, _ in heard:
-        thresholds = hearing.inquiry.thresholds
-        if any(case.chance <= thresholds.false_alarm_rate for case in record.cases(thresholds)):
-            found.append(doubt(hearing.members, class_names[record.target], NEAR_MISS))
-    return found
-
-
 def doubt(rows: np.ndarray, label: str, reason: str) -> tuple[str, np.ndarray]:
     return f"{len(rows):,} images labelled {label!r} {reason}", rows
 

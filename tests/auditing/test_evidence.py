@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import json
-import unittest
 
 import numpy as np
 from absl.testing import parameterized
@@ -116,8 +115,6 @@ class EvidenceTest(parameterized.TestCase):
         self.assertNotEmpty(hearing_of(real_kind).measured(test))
         self.assertFalse(holds(test, hearing_of(real_kind)))
 
-    # The best of six imitations counts as one test, and one of them succeeds here by luck.
-    @unittest.expectedFailure
     def test_a_real_kind_is_not_imitated_and_so_not_confirmed(self):
         self.assertFalse(holds(Imitation, hearing_of(real_kind)))
         self.assertEqual(judging.Ledger().decide([judging.hear(hearing_of(real_kind))], 10), [None])

@@ -16,7 +16,7 @@ from cbpf_jax.auditing.evidence.shared_mark import GlaringMark, SharedMark
 from cbpf_jax.auditing.evidence.strays import Strays
 from cbpf_jax.auditing.thresholds import Thresholds
 
-GLARING, ALL_STRAY = GlaringMark(30.0, 1.0), Strays(40, 40, 0.5, 0.0)
+GLARING, ALL_STRAY = GlaringMark(30.0, 1.0, 0.0), Strays(40, 40, 0.5, 0.0)
 
 
 def record(*evidence):
@@ -34,14 +34,16 @@ class CaseTest(parameterized.TestCase):
 
     @parameterized.parameters(
         ([GLARING, ALL_STRAY], True),
-        ([GLARING, SharedMark(30.0, 1.0, 1e-30)], False),
+        ([GLARING, SharedMark(30.0, 1.0, 0.0, 1e-30)], False),
         ([ALL_STRAY, Mixture(40, 40, 0.4)], False),
         ([GLARING, Strays(21, 40, 0.5, 0.0)], False),
-        ([GlaringMark(5.0, 1.0), ALL_STRAY], False),
-        ([GlaringMark(30.0, 0.1), ALL_STRAY], False),
-        ([SharedMark(5.0, 1.0, 1e-6), ALL_STRAY], True),
-        ([SharedMark(5.0, 0.4, 1e-6), ALL_STRAY], False),
-        ([SharedMark(5.0, 1.0, 0.2), ALL_STRAY], False),
+        ([GlaringMark(30.0, 1.0, 8.0), ALL_STRAY], False),
+        ([SharedMark(5.0, 1.0, None, 1e-6), ALL_STRAY], False),
+        ([GlaringMark(5.0, 1.0, 0.0), ALL_STRAY], False),
+        ([GlaringMark(30.0, 0.1, 0.0), ALL_STRAY], False),
+        ([SharedMark(5.0, 1.0, 0.0, 1e-6), ALL_STRAY], True),
+        ([SharedMark(5.0, 0.4, 0.0, 1e-6), ALL_STRAY], False),
+        ([SharedMark(5.0, 1.0, 0.0, 0.2), ALL_STRAY], False),
         ([PredictableLabels(54, 60), ALL_STRAY], True),
         ([PredictableLabels(6, 60), ALL_STRAY], False),
         ([PredictableLabels(3, 3), ALL_STRAY], False),
@@ -55,8 +57,12 @@ class CaseTest(parameterized.TestCase):
 
     def test_every_test_survives_json_and_explains_itself(self):
         whole = record(
-            *(GLARING, ALL_STRAY, SharedMark(5.0, 1.0, 1e-6), PredictableLabels(5, 9)),
-            *(Mixture(3, 9, 0.4), Erased(2, 9, 0.6, 0.0), Imitation(4, 9, 0.25, Plain.CLASSMATES)),
+            *(GLARING, ALL_STRAY, SharedMark(5.0, 1.0, 0.0, 1e-6), PredictableLabels(5, 9)),
+            *(
+                Mixture(3, 9, 0.4),
+                Erased(2, 9, 0.6, 0.0),
+                Imitation(4, 9, 0.25, Plain.CLASSMATES, 2),
+            ),
             FixedPattern(Plain.LOOKALIKES, 30.0, 2.0, 0.7, 0.05),
         )
         self.assertCountEqual(map(type, whole.evidence), judging.TESTS)
@@ -79,7 +85,7 @@ class LedgerTest(parameterized.TestCase):
 
     @parameterized.parameters((20, True), (200, False))
     def test_a_mark_must_be_stronger_among_many_classes(self, tried, expected):
-        shared = record(SharedMark(5.0, 1.0, 1e-4), ALL_STRAY)
+        shared = record(SharedMark(5.0, 1.0, 0.0, 1e-4), ALL_STRAY)
         self.assertEqual(confirmed(judging.Ledger(), [shared], tried), [expected])
 
     @parameterized.parameters(1, 12)

@@ -1,7 +1,6 @@
 """Whole audits through a toy eye, and rounds of searches whose answers are scripted."""
 
 import json
-import unittest
 from unittest import mock
 
 import numpy as np
@@ -72,7 +71,6 @@ class ToyAuditTest(parameterized.TestCase):
         self.assert_a_bold_patch_is_not_kept(target)
 
     # The tests that would show its images to be ordinary run only on a disowned group.
-    @unittest.expectedFailure
     def test_a_bold_patch_that_sways_the_witness_towards_its_label_is_not_kept(self):
         self.assert_a_bold_patch_is_not_kept(target=0)
 

@@ -93,7 +93,7 @@ class SeedingTest(parameterized.TestCase):
         stamp(images, poison := relabel(labels, 40))
         survey = survey_of(images, labels)
         inquiry = Inquiry(survey.gallery, labels, survey.rows, survey.rows, survey.suspect, judge)
-        case = judging.Case(GlaringMark(30.0, 1.0), Strays(30, 30, 0.5, 0.0))
+        case = judging.Case(GlaringMark(30.0, 1.0, 0.0), Strays(30, 30, 0.5, 0.0))
         heard = [
             Heard(
                 Hearing(inquiry, candidate(rows, labels), lambda: survey.witness_without(poison)),

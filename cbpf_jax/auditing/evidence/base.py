@@ -5,7 +5,6 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Self
 
-import numpy as np
 import scipy.stats
 
 from cbpf_jax.auditing.hearing import Hearing
@@ -13,15 +12,6 @@ from cbpf_jax.auditing.thresholds import Thresholds
 
 # The share of the votes that a real kind of its class is taken to get. Most get a third or less.
 NATURAL_SHARE = 0.4
-
-
-def classmates_lack(members: np.ndarray, classmates: np.ndarray, thresholds: Thresholds) -> bool:
-    """From scores of a mark, whether a part of the class is without it.
-
-    What a whole class has is the class's own look, even if it is one detail on a common ground.
-    """
-    enough = len(classmates) >= thresholds.fewest_members
-    return enough and bool(np.median(classmates) < np.median(members) / 4)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from cbpf_jax.auditing.evidence import strays
-from cbpf_jax.auditing.evidence.base import classmates_lack
+from cbpf_jax.auditing.evidence.shared_mark import GlaringMark
 from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
 from cbpf_jax.defenses.outcome import Box
 
@@ -19,11 +19,11 @@ class Erased(strays.Strays):
 
     @classmethod
     def measure(cls, hearing: Hearing) -> Iterator[Self]:
-        mark, inquiry = hearing.candidate.mark, hearing.inquiry
-        if mark is None or mark.strength < inquiry.thresholds.glaring:
-            return
-        scores = mark.scores[mark.scores > mark.cut], mark.scores[mark.scores <= mark.cut]
-        if not (classmates_lack(*scores, inquiry.thresholds) and hearing.may_be_relabelled):
+        inquiry = hearing.inquiry
+        if not (
+            any(x.holds(inquiry.thresholds) for x in hearing.measured(GlaringMark))
+            and hearing.may_be_relabelled
+        ):
             return
         # Between two classes, such as sound and faulty, a local feature may be the real difference.
         if len(np.unique(inquiry.labels[hearing.outsiders])) > 1 and (boxes := hearing.locate()):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from cbpf_jax.attacks.triggers import Overlay
-from cbpf_jax.auditing.evidence.base import Marked, classmates_lack
+from cbpf_jax.auditing.evidence.base import Marked
 from cbpf_jax.auditing.eyes.predictors import Predictor
 from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
 from cbpf_jax.auditing.statistics.pattern import Pattern, painted
@@ -31,7 +31,7 @@ class Plain(enum.StrEnum):
 
 def voters(hearing: Hearing) -> np.ndarray:
     """The members that play no part in estimating the pattern, and test it."""
-    return hearing.distinct[: min(MOST_VOTERS, len(hearing.distinct) // 2)]
+    return hearing.distinct[: len(hearing.distinct) // 2]
 
 
 def estimate(hearing: Hearing, plain: Plain) -> Pattern:
@@ -70,7 +70,7 @@ class FixedPattern(Marked):
                 detector(inquiry.gallery[x[:MOST_VOTERS]]) for x in (tested, hearing.classmates)
             )
             strength = float(np.median(own))
-            partial = plain is Plain.CLASSMATES or classmates_lack(own, rest, thresholds)
+            partial = plain is Plain.CLASSMATES or _lack_it(rest, strength, thresholds)
             if strength < thresholds.glaring or not partial:
                 yield cls(plain, strength)
                 continue
@@ -98,6 +98,13 @@ class FixedPattern(Marked):
             f"Their pattern turns {self.turned:.0%} of other images into {name!r} for a network "
             f"that learned from them, and {self.turned_by_witness:.0%} for one that did not."
         )
+
+
+def _lack_it(classmates: np.ndarray, strength: float, thresholds: Thresholds) -> bool:
+    """What a whole class has is its own look, even if that is one detail on a common ground."""
+    return len(classmates) >= thresholds.fewest_members and bool(
+        np.median(classmates) < strength / 4
+    )
 
 
 def _share_turned(hearing: Hearing, model: Predictor, plain: Plain, overlay: Overlay) -> float:

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Self
 
+import scipy.stats
+
 from cbpf_jax.auditing.evidence import fixed_pattern
 from cbpf_jax.auditing.evidence.base import Ordinary
 from cbpf_jax.auditing.evidence.fixed_pattern import FixedPattern, Plain
@@ -14,6 +16,8 @@ from cbpf_jax.auditing.thresholds import Thresholds
 
 # Half of the neighbours are from the other sample if the two are alike, and none if they differ.
 _MIDWAY = 0.25
+# Mutual neighbours vote alike, so the votes are worth this share of as many independent ones.
+_INDEPENDENT = 0.6
 # Correctly labelled poison needs more images to work, and small natural groups can mimic it.
 _FEWEST_CORRECTLY_LABELLED = 48
 
@@ -46,7 +50,8 @@ class Imitation(Ordinary):
 
     @property
     def chance(self) -> float:
-        return min(self.tries * super().chance, 1.0)
+        votes, voters = round(_INDEPENDENT * self.votes), round(_INDEPENDENT * self.voters)
+        return min(self.tries * float(scipy.stats.binom.sf(votes - 1, voters, _MIDWAY)), 1.0)
 
     def holds(self, thresholds: Thresholds) -> bool:
         """A perfect imitation gets only half of the votes."""

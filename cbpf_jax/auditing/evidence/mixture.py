@@ -23,11 +23,15 @@ class Mixture(Ordinary):
 
     @classmethod
     def measure(cls, hearing: Hearing) -> Iterator[Self]:
-        by_probe = hearing.candidate.found_by is Origin.PROBE
-        if not (hearing.candidate.mark or by_probe) or not hearing.may_be_relabelled:
+        candidate = hearing.candidate
+        if not hearing.may_be_relabelled:
             return
-        rows = np.setdiff1d(hearing.inquiry.reference, hearing.candidate.generous)
-        others, labels = hearing.content(rows), hearing.inquiry.labels[rows]
+        # Each search is judged by its own eye, but the probe's groups by the best.
+        eye = (
+            None if candidate.mark or candidate.found_by is Origin.PROBE else hearing.witness.model
+        )
+        rows = np.setdiff1d(hearing.inquiry.reference, candidate.generous)
+        others, labels = hearing.content(rows, eye=eye), hearing.inquiry.labels[rows]
         origin = others.mean(axis=0)
         others = unit(others - origin)
         outsiders = labels != hearing.candidate.target
@@ -35,14 +39,18 @@ class Mixture(Ordinary):
         if len(np.unique(labels[outsiders])) < 2:
             return
         within = np.concatenate([centred(others[labels == k]) for k in np.unique(labels)])
-        members = centred(unit(hearing.content(hearing.distinct[:MOST_VOTERS]) - origin))
+        members = centred(unit(hearing.content(hearing.distinct[:MOST_VOTERS], eye=eye) - origin))
         fellows = members @ members.T - 2 * np.eye(len(members))
         natural = np.maximum((members @ within.T).max(axis=1), fellows.max(axis=1))
         votes = (members @ centred(others[outsiders]).T).max(axis=1) > natural
-        if by_probe:
+        natural_share = NATURAL_SHARE
+        if candidate.found_by is Origin.PROBE:
             # Its members were chosen for looking odd, so neither vote would be fair by itself.
             votes &= strays.votes(hearing)[0]
-        yield cls(int(votes.sum()), len(votes), NATURAL_SHARE)
+        elif eye:
+            # The worse a small network knows the class, the more mixed its real kinds look.
+            natural_share = strays.Strays.counted(*strays.votes(hearing, eye=eye)).natural_share
+        yield cls(int(votes.sum()), len(votes), natural_share)
 
     def explain(self, name: str) -> str:
         return (

@@ -18,17 +18,30 @@ class _Detected(Marked):
     Attributes:
       strength: the members' median score, in standard deviations of other classes' images.
       exclusive: the members' share of all the images on which it fires.
+      classmates: the median score of the rest of the class; None if there is hardly any rest.
     """
 
     strength: float
     exclusive: float
+    classmates: float | None
 
     @staticmethod
-    def _fired(hearing: Hearing) -> tuple[float, float]:
+    def _fired(hearing: Hearing) -> tuple[float, float, float | None]:
         mark, count = hearing.candidate.mark, len(hearing.members)
         assert mark is not None
         elsewhere = float(np.mean(mark.elsewhere > mark.cut)) * len(hearing.outsiders)
-        return mark.strength, count / (count + elsewhere)
+        rest = mark.scores[mark.scores <= mark.cut]
+        enough = len(rest) >= hearing.inquiry.thresholds.fewest_members
+        return (
+            mark.strength,
+            count / (count + elsewhere),
+            float(np.median(rest)) if enough else None,
+        )
+
+    @property
+    def _is_partial(self) -> bool:
+        """What the rest of the class leans towards is the class's own look."""
+        return self.classmates is not None and self.classmates < max(1, self.strength / 10)
 
     def _glares(self, thresholds: Thresholds) -> bool:
         # So plain a mark may be on other images too: attackers add some under their true labels.
@@ -58,7 +71,7 @@ class SharedMark(_Detected):
 
     def holds(self, thresholds: Thresholds) -> bool:
         rare = self.exclusive >= thresholds.most or self._glares(thresholds)
-        return rare and self.p_value <= thresholds.false_alarm_rate
+        return self._is_partial and rare and self.p_value <= thresholds.false_alarm_rate
 
 
 class GlaringMark(_Detected):
@@ -70,4 +83,4 @@ class GlaringMark(_Detected):
             yield cls(*cls._fired(hearing))
 
     def holds(self, thresholds: Thresholds) -> bool:
-        return self._glares(thresholds)
+        return self._is_partial and self._glares(thresholds)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.stats
 
-from cbpf_jax.auditing.evidence.base import Ordinary
 from cbpf_jax.auditing.evidence.mixture import Mixture
 from cbpf_jax.auditing.evidence.shared_mark import GlaringMark, SharedMark
+from cbpf_jax.auditing.evidence.strays import Strays
 from cbpf_jax.auditing.findings import NEAR_MISS, Heard, doubt
 from cbpf_jax.auditing.hearing import Hearing
 from cbpf_jax.auditing.judging import Record
@@ -61,10 +61,10 @@ def excesses(survey: Survey, thresholds: Thresholds) -> Iterator[tuple[int, np.n
 
 
 def _nearly_confirmed(record: Record, thresholds: Thresholds) -> bool:
-    """Both answers hold, or the mark does and a fair number of members mostly vote ordinary."""
+    """Both answers hold, or the mark does and a fair number of members lean in each vote."""
     marked = any(isinstance(x, SharedMark) and x.holds(thresholds) for x in record.evidence)
-    votes = (x for x in record.evidence if isinstance(x, Ordinary))
-    leans = any(x.share >= max(thresholds.most, x.natural_share) for x in votes)
+    shares = [x.share for x in record.evidence if isinstance(x, Strays | Mixture)]
+    leans = max(shares, default=0) >= thresholds.most and min(shares) >= 0.5
     enough = record.distinct >= 2 * thresholds.fewest_members
     return bool(record.cases(thresholds)) or (marked and leans and enough)
 

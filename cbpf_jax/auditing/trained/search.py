@@ -10,11 +10,11 @@ from cbpf_jax import progress
 from cbpf_jax.auditing import judging
 from cbpf_jax.auditing.candidates import Candidate, Origin, Witness
 from cbpf_jax.auditing.eyes.predictors import Trained
-from cbpf_jax.auditing.findings import Heard, Search, near_misses
+from cbpf_jax.auditing.findings import Heard, Search
 from cbpf_jax.auditing.hearing import Hearing, Inquiry, reference_sample
 from cbpf_jax.auditing.pretrained.survey import Survey
 from cbpf_jax.auditing.scope import Scope, most_doubted
-from cbpf_jax.auditing.trained import proposals, removal
+from cbpf_jax.auditing.trained import doubts, proposals, removal
 from cbpf_jax.auditing.trained.probe import probe_candidates, train_probe
 from cbpf_jax.auditing.trained.witnesses import Panel, train_witnesses
 from cbpf_jax.workdir.stages import Saved, digest
@@ -71,7 +71,7 @@ def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) 
         "candidates": digest(*(hearing.candidate.members for hearing in hearings)),
         "thresholds": dataclasses.asdict(ledger.thresholds),
     }
-    stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=6)
+    stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=7)
     saved = stage.run(lambda: _hear(hearings, kept))
     records = [judging.Record.from_json(each) for each in saved.facts["records"]]
     heard = list(map(Heard, hearings, records, ledger.decide(records)))
@@ -80,7 +80,7 @@ def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) 
         if any(x.case for x in heard)
         else None
     )
-    doubted = [] if removed else near_misses(heard, trainer.data.class_names)
+    doubted = [] if removed else doubts.unexplained(heard, trainer.data.class_names)
     return dataclasses.replace(found, heard=heard, removal=removed, doubted=doubted)
 
 
