@@ -74,6 +74,9 @@ class Candidate:
         candidate = cls.above(mark.cut, mark.scores, mark.rows, target, found_by)
         return dataclasses.replace(candidate, mark=mark)
 
+    def without(self, trusted: np.ndarray) -> "Candidate":
+        return dataclasses.replace(self, members=np.setdiff1d(self.members, trusted))
+
 
 class Testimony(NamedTuple):
     """A witness's opinion of each image.

@@ -28,6 +28,7 @@ def remove(survey: Survey, heard: list[Heard], class_names: tuple[str, ...]) -> 
         disputed = each.hearing.witness.testimony.margin[wearers.rows] < 0
         odds = growing.log_odds(wearers.scores, wearers.members, disputed)
         odds = odds.clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+        odds[np.isin(wearers.rows, survey.trusted)] = -_MOST_LOG_ODDS
         nearest[wearers.rows[odds > log_odds[wearers.rows]]] = len(groups)
         log_odds[wearers.rows] = np.maximum(log_odds[wearers.rows], odds)
         groups.append(described(each.group(class_names), wearers, odds > 0))

@@ -97,7 +97,8 @@ def _propose(
         strays = np.searchsorted(rows, inquiry.distinct(rows[most_doubted]))
 
     def candidate(mark: Mark, origin: Origin, p_value: float = 1.0) -> Candidate:
-        return Candidate.marked(mark._replace(p_value=p_value), target, origin)
+        found = Candidate.marked(mark._replace(p_value=p_value), target, origin)
+        return found.without(survey.trusted)
 
     if len(strays) >= thresholds.fewest_members:
         start = np.isin(np.arange(len(rows)), strays)

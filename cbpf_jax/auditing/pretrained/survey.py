@@ -80,8 +80,8 @@ class Survey:
         return Witness(Headed(self.eye, head), testimony.spread(self.rows, len(self.labels)))
 
     def inside(self, target: int) -> np.ndarray:
-        """The places of a class's images that are under suspicion."""
-        return np.flatnonzero((self.own_labels == target) & ~np.isin(self.rows, self.trusted))
+        """The places of a class's images."""
+        return np.flatnonzero(self.own_labels == target)
 
     @functools.cached_property
     def shuffled(self) -> np.ndarray:

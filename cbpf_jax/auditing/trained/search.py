@@ -59,7 +59,7 @@ def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) 
         trainer.seed,
     )
     hearings = [
-        Hearing(inquiry, _without(candidate, scope.trusted), _summoner(witness))
+        Hearing(inquiry, candidate.without(scope.trusted), _summoner(witness))
         for witness, candidate in pairs
         if not np.isin(candidate.members, scope.trusted).all()
     ]
@@ -114,10 +114,6 @@ def _disputed(margin: np.ndarray, survey: Survey | None) -> np.ndarray:
     if survey:
         disputed &= ~(survey.witness_without(np.flatnonzero(disputed)).testimony.margin >= 0)
     return disputed
-
-
-def _without(candidate: Candidate, trusted: np.ndarray) -> Candidate:
-    return dataclasses.replace(candidate, members=np.setdiff1d(candidate.members, trusted))
 
 
 def _summoner(witness: Witness) -> Callable[[], Witness]:
