@@ -72,13 +72,13 @@ def _nearly_confirmed(record: Record, thresholds: Thresholds) -> bool:
 def _may_hide_its_content(hearing: Hearing, record: Record) -> bool:
     """A glaring mark on a part of a class that the witness cannot recognise.
 
-    A real kind can be that too, so the mark must be twice as strong, or the group rather mixed.
+    A real kind can be that too, so the mark must be half as strong again, or the group mixed.
     """
     thresholds = hearing.inquiry.thresholds
     marks = [x for x in record.evidence if isinstance(x, GlaringMark) and x.holds(thresholds)]
-    mixed = any(x.share > 0.5 for x in record.evidence if isinstance(x, Mixture))
+    mixed = any(x.share >= 0.5 for x in record.evidence if isinstance(x, Mixture))
     return (
-        any(mixed or mark.strength >= 2 * thresholds.glaring for mark in marks)
+        any(mixed or mark.strength >= 1.5 * thresholds.glaring for mark in marks)
         and record.distinct >= 2 * thresholds.fewest_members
         and 4 * len(hearing.classmates) >= len(hearing.members)
         and hearing.disowned
