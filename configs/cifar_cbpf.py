@@ -14,7 +14,7 @@ These choices are ours: the pre-activation form; 100 epochs, batches of 128, mom
 
 `:quick` differs in its network, its short triangular schedules, in averaging the gap over three
 filter models of one epoch each, in leaving out the covers, and in cutting STRIP, ABL, NAD and
-Confusion Training short. docs/results.md has its results.
+Confusion Training short.
 """
 
 from ml_collections import ConfigDict

@@ -3,7 +3,7 @@
     python launch.py --config=configs/cifar_fixmatch.py          # 100,000 steps: use a GPU
     python launch.py --config=configs/cifar_fixmatch.py:quick    # minutes on a CPU
 
-docs/results.md has the time and results of `:quick`. These settings are the paper's:
+docs/results.md has the results of `:quick`. These settings are the paper's:
 
 | | Paper | `:quick` |
 | --- | --- | --- |
