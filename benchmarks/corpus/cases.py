@@ -129,6 +129,10 @@ CASES = [
     alone("single", Subset("imagenette", 5500, 9000, shares=(1, 0.11)), "colour_filter", 15),
     Case("single", IMAGENETTE, (Attack("moving_logo", 45, 1, (("keep_labels", True),)),), "kept"),
     *(
+        alone("screening", IMAGENETTE, name, 20, target, test=_TESTS[IMAGENETTE])
+        for name, target in (("moving_logo", 0), ("badnets", 1), ("blend", 3))
+    ),
+    *(
         Case("seeds", subset, attacks, "attacked" * bool(attacks), seed=seed)
         for subset in (
             *consecutive("imagenette", [500], 2000),

@@ -2,16 +2,19 @@
 
 import time
 
+import jax
 import numpy as np
 
 from cbpf_jax import parallel
 from cbpf_jax.attacks import catalogue, poisoning, scoring
-from cbpf_jax.auditing import rounds
+from cbpf_jax.auditing import rounds, screening
+from cbpf_jax.auditing.eyes import backbone
+from cbpf_jax.auditing.eyes.gallery import Gallery
 from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.pipelines import coverage
 from cbpf_jax.training.recipe import FINE_TUNING
 from cbpf_jax.training.trainer import Trainer
-from corpus.sources import as_delivered
+from corpus.sources import as_delivered, image_set
 
 VICTIMS = ("undefended", "defended", "clean")
 
@@ -27,7 +30,7 @@ def plant(case, clean, workdir):
 
 
 def audit(case, cut, workdir):
-    data, roles, _ = plant(case, cut(case.subset), workdir)
+    data, roles, backdoors = plant(case, cut(case.subset), workdir)
     settings = AuditSettings() if case.backbone else AuditSettings(backbone="none")
     seconds = time.monotonic()
     outcome = rounds.audit(Trainer(data, workdir, case.seed), settings)
@@ -44,12 +47,28 @@ def audit(case, cut, workdir):
         "removed": [int(np.sum(outcome.flagged & mask)) for mask in planted],
         "unjudged": [int(np.sum(outcome.unjudged & mask)) for mask in planted],
         "not_kept": np.flatnonzero(~outcome.kept).tolist() if case.table == "photographs" else None,
+        "screened": _screened(cut(case.test), outcome, backdoors[0], workdir)
+        if case.table == "screening"
+        else None,
         "accuracy": review.accuracy,
         "sensitivity": {each.kind: each.smallest_found for each in review.sensitivity},
         "seconds": seconds,
         "backend": parallel.describe_backend(),
         "searches": review.hearings,
     }
+
+
+def _screened(test, outcome, backdoor, workdir):
+    """The percentage of new images in which the trigger is seen, with it and without."""
+    marked = poisoning.apply(backdoor.trigger, test.images[::4], jax.random.key(0))
+    eye = backbone.Backbone(backbone.locate(backbone.DEFAULT), workdir.cache)
+    detectors, shares = [group.detector for group in outcome.groups], []
+    for data in (image_set(marked, test.labels[::4], test.class_names), test):
+        gallery, rows = Gallery(as_delivered(data).images), np.arange(len(data))
+        shares.append(
+            scoring.percent(screening.log_odds(detectors, eye, gallery, rows).max(axis=1) > 0)
+        )
+    return shares
 
 
 def victim(name, case, cut, workdir, record):

@@ -31,6 +31,7 @@ def write(cases):
         "sensitivity": _sensitivity(by_table["clean"]),
         "photographs": _photographs(by_table["photographs"]),
         "single": _single(by_table["single"]),
+        "screening": _screening(by_table["screening"]),
         "seeds": _seeds(by_table["seeds"]),
         "thumbnails": _thumbnails(by_table["thumbnails"]),
     }
@@ -150,6 +151,14 @@ def _single(runs):
         for case, record in runs
     ]
     return _table(["Set", "Attack", "Planted", "Verdict", "Removed", "Clean lost"], rows)
+
+
+def _screening(runs):
+    rows = [
+        [_set(case, record), _attack(case.attacks[0]), "{:g} / {:g}".format(*record["screened"])]
+        for case, record in runs
+    ]
+    return _table(["Audited set", "Attack", "TPR / FPR"], rows)
 
 
 def _seeds(runs):
