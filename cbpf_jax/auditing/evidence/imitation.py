@@ -7,7 +7,7 @@ from typing import Self
 import scipy.stats
 
 from cbpf_jax.auditing.evidence import fixed_pattern
-from cbpf_jax.auditing.evidence.base import Ordinary
+from cbpf_jax.auditing.evidence.base import NATURAL_SHARE, Ordinary
 from cbpf_jax.auditing.evidence.fixed_pattern import FixedPattern, Plain
 from cbpf_jax.auditing.hearing import Hearing
 from cbpf_jax.auditing.statistics import neighbours
@@ -15,7 +15,7 @@ from cbpf_jax.auditing.statistics.pattern import painted
 from cbpf_jax.auditing.thresholds import Thresholds
 
 # Half of the neighbours are from the other sample if the two are alike, and none if they differ.
-_MIDWAY = 0.25
+_NATURAL_SHARE = NATURAL_SHARE / 2
 # Mutual neighbours vote alike, so the votes are worth this share of as many independent ones.
 _INDEPENDENT = 0.6
 # Correctly labelled poison needs more images to work, and small natural groups can mimic it.
@@ -46,12 +46,14 @@ class Imitation(Ordinary):
             for form in (pattern, pattern.where_clear()):
                 dressed = gallery.replacing(rows, painted(gallery[rows], form.overlay()))
                 votes = neighbours.mingled(members, hearing.content(rows, dressed))
-                yield cls(int(votes.sum()), len(votes), _MIDWAY, found.plain, 2 * len(holding))
+                yield cls(
+                    int(votes.sum()), len(votes), _NATURAL_SHARE, found.plain, 2 * len(holding)
+                )
 
     @property
     def chance(self) -> float:
         votes, voters = round(_INDEPENDENT * self.votes), round(_INDEPENDENT * self.voters)
-        return min(self.tries * float(scipy.stats.binom.sf(votes - 1, voters, _MIDWAY)), 1.0)
+        return min(self.tries * float(scipy.stats.binom.sf(votes - 1, voters, _NATURAL_SHARE)), 1.0)
 
     def holds(self, thresholds: Thresholds) -> bool:
         """A perfect imitation gets only half of the votes."""
