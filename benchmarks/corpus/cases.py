@@ -66,6 +66,7 @@ _CLEAN = [
     Subset("imagenette", 4000, 5500, shares=(1, 1)),
     Subset("imagenette", 5500, 9000, shares=(1, 0.11)),
     *consecutive("trashnet", (527, 300, 200), 1500, split="all"),
+    Subset("imagenette", 9000, 9469),
     Subset("flowers", 1100, 1360, "all"),
     Subset("tiles", 1100, 1344, "all"),
     *consecutive("signs", (562, 300), 1200, split="all"),
