@@ -17,6 +17,7 @@ class Origin(enum.StrEnum):
     PIXELS = "pixels"
     PROBE = "probe"
     SURFACE = "surface"
+    SQUINTING = "squinting"
     PATCHES = "patches"
 
 

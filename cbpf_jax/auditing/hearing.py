@@ -159,8 +159,12 @@ class Hearing:
         return (mark is not None and mark.strength >= 2 * glaring) or self.disowned
 
     def content(
-        self, rows: np.ndarray, gallery: Gallery | None = None, eye: Eye | None = None
+        self,
+        rows: np.ndarray,
+        gallery: Gallery | None = None,
+        eye: Eye | None = None,
+        feature: Feature = Feature.CONTENT,
     ) -> np.ndarray:
         """What images show, by default to the best eye that has not learned the members' labels."""
         eye = eye or self.inquiry.judge or self.witness.model
-        return eye.features(Feature.CONTENT, gallery or self.inquiry.gallery, rows)
+        return eye.features(feature, gallery or self.inquiry.gallery, rows)

@@ -11,6 +11,7 @@ from cbpf_jax.auditing.evidence.imitation import Imitation
 from cbpf_jax.auditing.evidence.mixture import Mixture
 from cbpf_jax.auditing.evidence.predictable import PredictableLabels
 from cbpf_jax.auditing.evidence.shared_mark import GlaringMark, SharedMark
+from cbpf_jax.auditing.evidence.squinted import Squinted
 from cbpf_jax.auditing.evidence.strays import Strays
 from cbpf_jax.auditing.hearing import Hearing
 from cbpf_jax.auditing.thresholds import Thresholds
@@ -22,6 +23,7 @@ TESTS = (
     PredictableLabels,
     Strays,
     Mixture,
+    Squinted,
     Erased,
     FixedPattern,
     Imitation,
@@ -61,6 +63,10 @@ class Record:
     witness_agreement: float | None
     evidence: tuple[Evidence, ...]
 
+    @property
+    def is_marked(self) -> bool:
+        return self.witness_agreement is not None
+
     def cases(self, thresholds: Thresholds) -> list[Case]:
         """Those whose effects are large enough, the least likely by chance first."""
         holding = [each for each in self.evidence if each.holds(thresholds)]
@@ -69,6 +75,7 @@ class Record:
             for marked in holding
             for ordinary in holding
             if isinstance(marked, Marked) and isinstance(ordinary, Ordinary)
+            if ordinary.chance <= marked.demands(thresholds)
         ]
         return sorted(pairs, key=lambda case: case.chance)
 
@@ -133,9 +140,12 @@ class Ledger:
         self.searches.append({"marks_tried": marks_tried, "groups": heard})
         return cases
 
+    def chance(self, case: Case) -> float:
+        """Of so good a case among all the tests of its kind."""
+        return case.chance * (self.votes if case.marked.chance is None else self.marks)
+
     def _convinces(self, case: Case) -> bool:
-        tried = self.votes if case.marked.chance is None else self.marks
-        return case.chance * tried <= self.thresholds.false_alarm_rate / 2
+        return self.chance(case) <= self.thresholds.false_alarm_rate / 2
 
 
 def why_rejected(record: Record, thresholds: Thresholds) -> str:

@@ -86,9 +86,7 @@ class Proceedings:
         count, small, large = len(self.kept), None, None
         self._is_first_reading = not prefix
         if self._has_classes() and scope.trains(count):
-            small = self.until_clean(
-                lambda kept, name: trained.search(scope, kept, self.ledger, prefix + name)
-            )
+            small = self.until_clean(trained.Searcher(scope, self.kept, self.ledger, prefix))
         if self._has_classes() and scope.surveys:
             large = self._survey(scope, small)
         searches = [each for each in (small, large) if each]

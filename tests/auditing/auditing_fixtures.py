@@ -11,6 +11,7 @@ from cbpf_jax.auditing.candidates import Candidate, Origin
 from cbpf_jax.auditing.eyes.gallery import Gallery
 from cbpf_jax.auditing.eyes.predictors import Feature
 from cbpf_jax.auditing.eyes.signals import spectrum_and_colours
+from cbpf_jax.auditing.eyes.squinting import squinted
 from cbpf_jax.auditing.pretrained.survey import Survey
 from cbpf_jax.auditing.settings import AuditSettings
 
@@ -72,10 +73,10 @@ class ToyEye:
     key: str = "toy"
 
     def features(self, name, gallery, rows):
-        images = gallery[rows]
+        images = squinted(gallery[rows]) if name is Feature.GIST else gallery[rows]
         cells = cells_of(images)
         means = cells.mean(axis=2, keepdims=True)
-        if name is Feature.CONTENT:
+        if name in (Feature.CONTENT, Feature.GIST):
             return means.reshape(len(rows), -1)
         detail = (cells - means).reshape(*cells.shape[:2], -1)
         if self.blind:

@@ -34,14 +34,14 @@ def group(start, stop, unlike=(0, 0), found_by=Origin.PIXELS):
 class ProposalsTest(parameterized.TestCase):
     @parameterized.parameters(20, 200, 400)
     def test_a_planted_group_is_proposed_even_if_it_is_most_of_its_class(self, planted):
-        found = proposals.propose({Origin.PIXELS: view(planted, 30)}, ROWS + 7, LABELS, seed=0)
+        found = proposals.propose({Origin.PIXELS: view(planted, 30)}, ROWS + 7, LABELS, LABELS, 0)
         self.assertIn((ROWS[:planted] + 7).tolist(), [x.members.tolist() for x in found[:2]])
 
     @parameterized.parameters(range(3))
     def test_noise_never_outranks_a_small_planted_group(self, seed):
         """Noise may be proposed, but witnesses go to the best first, so it must come later."""
         views = {Origin.ALL_LAYERS: view(0, seed=10 + seed), Origin.PIXELS: view(20, seed=seed)}
-        best, *rest = proposals.propose(views, ROWS, LABELS, seed)
+        best, *rest = proposals.propose(views, ROWS, LABELS, LABELS, seed)
         self.assertEqual(best.members.tolist(), list(range(20)))
         self.assertLess(sum(len(each.members) for each in rest), 0.05 * len(ROWS))
 

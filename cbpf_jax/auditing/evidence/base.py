@@ -40,6 +40,10 @@ class Evidence(abc.ABC):
 class Marked(Evidence):
     """Do the members share something that other images lack?"""
 
+    def demands(self, thresholds: Thresholds) -> float:
+        """The p-value that a vote must reach to make a case with this mark."""
+        return thresholds.unlikely
+
 
 @dataclasses.dataclass(frozen=True)
 class Ordinary(Evidence):

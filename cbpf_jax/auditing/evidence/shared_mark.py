@@ -73,6 +73,11 @@ class SharedMark(_Detected):
         rare = self.exclusive >= thresholds.most or self._glares(thresholds)
         return self._is_partial and rare and self.p_value <= thresholds.false_alarm_rate
 
+    def demands(self, thresholds: Thresholds) -> float:
+        """A faint mark may be what really sets the class apart, to a witness that overlooks it."""
+        glaring = self.strength >= thresholds.glaring
+        return thresholds.unlikely if glaring else thresholds.false_alarm_rate
+
 
 class GlaringMark(_Detected):
     """A mark that is far beyond chance, whether or not it has hidden the wrong labels."""

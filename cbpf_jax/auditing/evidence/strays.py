@@ -9,7 +9,7 @@ import numpy as np
 from cbpf_jax.auditing.candidates import Origin
 from cbpf_jax.auditing.evidence.base import NATURAL_SHARE, Ordinary
 from cbpf_jax.auditing.eyes.gallery import Gallery
-from cbpf_jax.auditing.eyes.predictors import Eye
+from cbpf_jax.auditing.eyes.predictors import Eye, Feature
 from cbpf_jax.auditing.hearing import MOST_VOTERS, Hearing
 from cbpf_jax.auditing.statistics import neighbours
 
@@ -47,11 +47,15 @@ class Strays(Ordinary):
 
 
 def votes(
-    hearing: Hearing, gallery: Gallery | None = None, eye: Eye | None = None
+    hearing: Hearing,
+    gallery: Gallery | None = None,
+    eye: Eye | None = None,
+    feature: Feature = Feature.CONTENT,
 ) -> list[np.ndarray]:
     """Which of the voting members are strays, and which of their classmates are."""
     inquiry, voters = hearing.inquiry, hearing.distinct[:MOST_VOTERS]
     rows = np.concatenate([voters, np.setdiff1d(inquiry.reference, voters)])
-    points, labels = neighbours.centred(hearing.content(rows, gallery, eye)), inquiry.labels[rows]
+    points = neighbours.centred(hearing.content(rows, gallery, eye, feature))
+    labels = inquiry.labels[rows]
     asked = np.arange(len(voters)), np.flatnonzero(np.isin(rows, hearing.classmates))
     return [labels[neighbours.nearest(points, places)] != labels[places] for places in asked]

@@ -14,6 +14,7 @@ from cbpf_jax.auditing.eyes.feature_store import FeatureStore
 from cbpf_jax.auditing.eyes.gallery import Gallery
 from cbpf_jax.auditing.eyes.predictors import Feature
 from cbpf_jax.auditing.eyes.signals import spectrum_and_colours
+from cbpf_jax.auditing.eyes.squinting import squinted
 from cbpf_jax.errors import require
 from cbpf_jax.models import dinov2, weights
 
@@ -31,6 +32,7 @@ _PIXELS_PER_BATCH = 8 * _FINE_SIDE**2
 _IMAGES_PER_SHARD = 512
 # Patches take more room than their image. Of a larger request, they are computed again if needed.
 _MOST_PATCHES_KEPT = 8192
+_TITLES = {Feature.CONTENT: "Looking at what the images show", Feature.GIST: "Squinting"}
 
 
 def locate(name: str) -> Path:
@@ -70,7 +72,7 @@ class Backbone:
         store = self._store(name)
         new = {key: row for key, row in zip(digests, rows, strict=True) if key not in store}
         keys, missing = list(new), np.array(list(new.values()), int)
-        title = "Looking at what the images show" if name is Feature.CONTENT else "Looking closely"
+        title = _TITLES.get(name, "Looking closely")
         with progress.Progress(title, len(missing), unit="images") as bar:
             for start in range(0, len(missing), _IMAGES_PER_SHARD):
                 part = slice(start, start + _IMAGES_PER_SHARD)
@@ -98,15 +100,20 @@ class Backbone:
     ) -> Iterator[dict[Feature, np.ndarray]]:
         """Batch by batch, every feature that comes from the same pass as `name`."""
         small = max(gallery.shape[1:3]) <= _COARSE_SIDE
-        coarse = small or name is Feature.CONTENT
+        whole = name in (Feature.CONTENT, Feature.GIST)
+        coarse = small or whole
         side = _COARSE_SIDE if coarse else _FINE_SIDE
         network, variables = self._network(side)
-        forward = _compile(network, side, content=coarse, marks=small or not coarse)
+        content = name if whole else Feature.CONTENT if coarse else None
+        forward = _compile(
+            network, side, content, marks=name is not Feature.GIST and (small or not whole)
+        )
         size = _PIXELS_PER_BATCH // side**2 * (8 if parallel.on_accelerator() else 1)
         # A lone image is not padded to a whole batch, for the sake of screening's latency.
         size = (1 if len(rows) == 1 and not self._cache else size) * parallel.device_count()
         for start in range(0, len(rows), size):
             images = gallery[rows[start : start + size]]
+            images = squinted(images) if name is Feature.GIST else images
             pending = forward(
                 variables, parallel.split(np.resize(images, (size, *images.shape[1:])))
             )
@@ -134,7 +141,9 @@ def _joined(batches: Iterator[dict[Feature, np.ndarray]]) -> dict[Feature, np.nd
 
 
 @functools.cache
-def _compile(network: dinov2.DinoV2, side: int, content: bool, marks: bool) -> Callable[..., Any]:
+def _compile(
+    network: dinov2.DinoV2, side: int, content: Feature | None, marks: bool
+) -> Callable[..., Any]:
     def forward(variables: Any, images: jax.Array) -> dict[str, jax.Array]:
         shape = (len(images), side, side, images.shape[3])
         pixels = jax.image.resize(images.astype(jnp.float32), shape, "cubic").clip(0, 255)
@@ -142,7 +151,7 @@ def _compile(network: dinov2.DinoV2, side: int, content: bool, marks: bool) -> C
         found = {}
         if content:
             parts = [tokens.last[:, 0], tokens.last[:, 1:].mean(axis=1)]
-            found[Feature.CONTENT.value] = jnp.hstack(parts)
+            found[content.value] = jnp.hstack(parts)
         if marks:
             half = network.depth // 2 if content else network.depth
             early, middle = tokens.patches[max(half // 2 - 1, 0)], tokens.patches[half - 1]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ class Feature(enum.StrEnum):
     """The descriptions that a network can give of an image."""
 
     CONTENT = "content"  # What it shows.
+    GIST = "gist"  # What it shows once it has been squinted at.
     SURFACE = "surface"  # Its texture and colour, whatever it shows.
     PATCHES = "patches"  # A description of each cell of a square grid.
     ALL_LAYERS = "all layers"
@@ -54,7 +56,15 @@ class Trained:
         return self.model.logits(*self._fed(gallery, rows))
 
     def features(self, name: Feature, gallery: Gallery, rows: np.ndarray) -> np.ndarray:
-        return self.model.features(*self._fed(gallery, rows))[:, SMALL_NETWORK_COLUMNS[name]]
+        feed, rows = self._fed(gallery, rows)
+        if name is not Feature.CONTENT and feed is self.feed:
+            return self._all_layers[rows, _COLUMNS[name]]
+        return self.model.features(feed, rows)[:, _COLUMNS[name]]
+
+    @functools.cached_property
+    def _all_layers(self) -> np.ndarray:
+        """Every round's proposals and seeds read these, for nearly the whole set."""
+        return self.model.features(self.feed, np.arange(len(self.feed.images)))
 
     def _fed(self, gallery: Gallery, rows: np.ndarray) -> tuple[Feed, np.ndarray]:
         if gallery.images is self.feed.images and not gallery.edited:
@@ -63,7 +73,7 @@ class Trained:
 
 
 # Its first two blocks, and its last.
-SMALL_NETWORK_COLUMNS = {
+_COLUMNS = {
     Feature.SURFACE: slice(0, 192),
     Feature.CONTENT: slice(448, 704),
     Feature.ALL_LAYERS: slice(None),

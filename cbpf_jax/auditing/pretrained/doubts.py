@@ -77,9 +77,13 @@ def _may_hide_its_content(hearing: Hearing, record: Record) -> bool:
     thresholds = hearing.inquiry.thresholds
     marks = [x for x in record.evidence if isinstance(x, GlaringMark) and x.holds(thresholds)]
     mixed = any(x.share >= 0.5 for x in record.evidence if isinstance(x, Mixture))
+    # Real kinds that the witness disowns stay far below three times glaring.
+    enough = record.distinct >= 2 * thresholds.fewest_members or any(
+        mark.strength >= 3 * thresholds.glaring for mark in marks
+    )
     return (
         any(mixed or mark.strength >= 1.5 * thresholds.glaring for mark in marks)
-        and record.distinct >= 2 * thresholds.fewest_members
+        and enough
         and 4 * len(hearing.classmates) >= len(hearing.members)
         and hearing.disowned
     )

@@ -132,6 +132,8 @@ class LocalMarks:
             return np.concatenate([own, self.elsewhere(template[None])[0]])
 
         mark = growing.grow(scores, np.isin(np.arange(len(self._rows)), start), self._rows)
+        # The last fit may have been a wider one that was turned down.
+        scores(mark.scores > mark.cut)
         return mark, template
 
     def boxes(self, members: np.ndarray, template: np.ndarray) -> list[Box]:

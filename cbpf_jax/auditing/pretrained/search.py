@@ -19,7 +19,6 @@ from cbpf_jax.auditing.pretrained.wearers import Wearers
 from cbpf_jax.defenses.outcome import Box
 
 WITNESS = "pretrained"
-_MARKS_PER_CLASS = 2
 _REPEAT_OVERLAP = 0.8
 
 
@@ -72,7 +71,8 @@ def hear(
             # Any other group of the class is left for the next round.
             if records[-1].is_beyond_doubt(ledger.thresholds):
                 break
-    cases = ledger.decide(records, _MARKS_PER_CLASS * len(np.unique(survey.own_labels)))
+    # For each class, a mark on the surface in each view, and a local one.
+    cases = ledger.decide(records, (len(survey.views) + 1) * len(np.unique(survey.own_labels)))
     return list(map(Heard, hearings, records, cases))
 
 
@@ -91,23 +91,33 @@ def _propose(
     if len(inside) < thresholds.fewest_members:
         return
     rows, surface = survey.rows[inside], SurfaceMarks(survey, target)
-    strays = np.flatnonzero(survey.strays[inside])
-    if len(strays) >= thresholds.fewest_members:
-        most_doubted = strays[np.argsort(survey.testimony.margin[inside[strays]])]
-        strays = np.searchsorted(rows, inquiry.distinct(rows[most_doubted]))
 
     def candidate(mark: Mark, origin: Origin, p_value: float = 1.0) -> Candidate:
         found = Candidate.marked(mark._replace(p_value=p_value), target, origin)
         return found.without(survey.trusted)
 
-    if len(strays) >= thresholds.fewest_members:
+    for view in survey.views:
+        strays = _distinct_strays(view, target, inquiry)
+        if len(strays) < thresholds.fewest_members:
+            continue
         start = np.isin(np.arange(len(rows)), strays)
-        yield candidate(surface.grown(start), Origin.SURFACE, surface.p_value(strays))
-        local = LocalMarks(space, survey.gallery, rows, survey.labels[space.controls] != target)
-        if (p_value := local.p_value(strays)) <= thresholds.false_alarm_rate:
-            yield candidate(local.grown(strays)[0], Origin.PATCHES, p_value)
+        origin = Origin.SURFACE if view is survey else Origin.SQUINTING
+        yield candidate(surface.grown(start), origin, surface.p_value(strays))
+        # Squinting does not hide a local mark.
+        if view is survey:
+            local = LocalMarks(space, survey.gallery, rows, survey.labels[space.controls] != target)
+            if (p_value := local.p_value(strays)) <= thresholds.false_alarm_rate:
+                yield candidate(local.grown(strays)[0], Origin.PATCHES, p_value)
     for cluster in surface.clusters(survey.looks[inside]):
         yield candidate(surface.grown(cluster), Origin.SURFACE)
+
+
+def _distinct_strays(survey: Survey, target: int, inquiry: Inquiry) -> np.ndarray:
+    """Their places within the class, the most doubted first."""
+    inside = survey.inside(target)
+    strays = inside[survey.strays[inside]]
+    rows = survey.rows[strays[np.argsort(survey.testimony.margin[strays])]]
+    return np.searchsorted(survey.rows[inside], inquiry.distinct(rows) if len(rows) else rows)
 
 
 def _boxes(survey: Survey, space: PatchSpace, candidate: Candidate) -> dict[int, Box]:

@@ -25,6 +25,7 @@ class Survey:
       trusted: images that teach the witness and are never under suspicion.
       sample: the rows that were drawn at random, if the others are a shortlist. Those are mostly
         odd images, so they neither teach the witness nor count towards its skill.
+      feature: what it takes for an image's content.
     """
 
     eye: Eye
@@ -34,6 +35,7 @@ class Survey:
     trusted: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, int))
     seed: int = 0
     sample: np.ndarray | None = None
+    feature: Feature = Feature.CONTENT
 
     @functools.cached_property
     def own_labels(self) -> np.ndarray:
@@ -68,6 +70,13 @@ class Survey:
         return self._astray(self.testimony)
 
     @functools.cached_property
+    def views(self) -> list["Survey"]:
+        """This one and, unless a small network has been through the set, one that squints."""
+        if self.sample is not None:
+            return [self]
+        return [self, dataclasses.replace(self, feature=Feature.GIST)]
+
+    @functools.cached_property
     def suspect(self) -> Headed:
         """The classifier that a user would get by fitting the last layer to these labels."""
         return Headed(self.eye, self._balanced(self._ridge.fit(self._targets)))
@@ -93,7 +102,7 @@ class Survey:
 
     @functools.cached_property
     def _content(self) -> np.ndarray:
-        return self.eye.features(Feature.CONTENT, self.gallery, self.rows)
+        return self.eye.features(self.feature, self.gallery, self.rows)
 
     @functools.cached_property
     def _taught(self) -> np.ndarray:

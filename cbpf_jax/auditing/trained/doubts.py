@@ -6,19 +6,21 @@ import scipy.stats
 from cbpf_jax.auditing.evidence.predictable import PredictableLabels
 from cbpf_jax.auditing.findings import NEAR_MISS, Heard, doubt
 from cbpf_jax.auditing.hearing import Hearing
-from cbpf_jax.auditing.judging import Record
+from cbpf_jax.auditing.judging import Ledger, Record
 
 _SCATTERED = "share a mark, and a network that never saw them takes them for nearly every class"
 _LEAST_VARIETY, _FEWEST_CLASSES = 0.8, 3
 
 
-def unexplained(heard: list[Heard], class_names: tuple[str, ...]) -> list[tuple[str, np.ndarray]]:
+def unexplained(
+    heard: list[Heard], ledger: Ledger, class_names: tuple[str, ...]
+) -> list[tuple[str, np.ndarray]]:
     """Each reason, and the images that it is about."""
     found = []
     for hearing, record, _ in heard:
         thresholds, label = hearing.inquiry.thresholds, class_names[record.target]
-        # It would have been confirmed, had no other group been tried.
-        if any(case.chance <= thresholds.false_alarm_rate for case in record.cases(thresholds)):
+        # Among dozens of groups one nearly always leans somewhat, so they are counted here too.
+        if any(ledger.chance(case) <= thresholds.unlikely for case in record.cases(thresholds)):
             found.append(doubt(hearing.members, label, NEAR_MISS))
         elif hearing.inquiry.judge is None and _is_scattered(hearing, record):
             found.append(doubt(hearing.members, label, _SCATTERED))

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbpf_jax.auditing.candidates import Candidate, Origin
 from cbpf_jax.auditing.eyes.gallery import Gallery
-from cbpf_jax.auditing.eyes.predictors import SMALL_NETWORK_COLUMNS, Eye, Feature
+from cbpf_jax.auditing.eyes.predictors import Eye, Feature
 from cbpf_jax.auditing.eyes.signals import THUMBNAIL_SIDE, thumbnails
 from cbpf_jax.auditing.statistics.splitting import Split, find_splits
 from cbpf_jax.auditing.statistics.whitening import View, Whitened
@@ -21,27 +21,30 @@ def views_of(
     suspect: Eye, gallery: Gallery, kept: np.ndarray, labels: np.ndarray
 ) -> dict[Origin, View]:
     """The views of the images `kept`, whose `labels` are given."""
-    features = suspect.features(Feature.ALL_LAYERS, gallery, kept)
     # A class is held in memory whole, so a huge one gets fewer pixels.
     largest = np.bincount(labels).max()
     side = min(THUMBNAIL_SIDE, int(np.sqrt(_MOST_VALUES_PER_CLASS / (3 * largest))) + 1)
     return {
-        Origin.ALL_LAYERS: lambda rows: features[rows],
+        Origin.ALL_LAYERS: lambda rows: suspect.features(Feature.ALL_LAYERS, gallery, kept[rows]),
         # Later layers mix a trigger with the label that it stands for; the first two do not.
-        Origin.EARLY_LAYERS: lambda rows: features[rows, SMALL_NETWORK_COLUMNS[Feature.SURFACE]],
+        Origin.EARLY_LAYERS: lambda rows: suspect.features(Feature.SURFACE, gallery, kept[rows]),
         # A fixed pattern shows in the pixels even if the network had no need to learn it.
         Origin.PIXELS: lambda rows: thumbnails(gallery, kept[rows], side),
     }
 
 
 def propose(
-    views: Mapping[Origin, View], kept: np.ndarray, labels: np.ndarray, seed: int
+    views: Mapping[Origin, View],
+    kept: np.ndarray,
+    labels: np.ndarray,
+    targets: np.ndarray,
+    seed: int,
 ) -> list[Candidate]:
-    """The most distinct groups of every class, best first."""
+    """The most distinct groups of the classes `targets`, best first."""
     generator, found = np.random.default_rng(seed), []
     for origin, view in views.items():
         space = Whitened(view, labels, generator.permutation(len(kept)))
-        for target in np.unique(labels).tolist():
+        for target in np.intersect1d(labels, targets).tolist():
             rows = np.flatnonzero(labels == target)
             for split in class_splits(space, rows, target, generator):
                 candidate = Candidate.above(split.cut, split.scores, kept[rows], target, origin)

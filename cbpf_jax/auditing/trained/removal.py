@@ -19,6 +19,8 @@ from cbpf_jax.workdir.stages import Saved, digest
 
 _MOST_RECONSIDERED = 400
 _EXAMPLES = 64
+# The composite model judges the suspects alone, so it needs only a sample of the other classes.
+_MOST_OTHERS = 12_000
 
 
 def remove(
@@ -38,7 +40,9 @@ def remove(
     inputs = {"suspect": inquiry.suspect.key, "groups": digest(*(x.members for x in candidates))}
     grown = seeding.Grown(**trainer.workdir.stage(f"{prefix}seeds", inputs).run(grow).arrays)
     seeds = Seeds(grown.poison, grown.clean, grown.suspects, recipe, copies=True)
-    log_odds = composite.poison_log_odds(trainer, kept, seeds, f"{prefix}composite") + grown.prior
+    others = inquiry.shuffled(np.setdiff1d(kept, grown.suspects))[:_MOST_OTHERS]
+    taught = np.union1d(grown.suspects, others)
+    log_odds = composite.poison_log_odds(trainer, taught, seeds, f"{prefix}composite") + grown.prior
     groups = []
     for number, each in enumerate(confirmed):
         own = grown.nearest_group == number

@@ -24,83 +24,107 @@ _DISPUTED_MARGIN = -1.5
 _ROWS = ("members", "generous", "unlike")
 
 
-def search(scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) -> Search:
-    """Trains its networks on the images `kept`, as stages whose names start with `prefix`."""
-    trainer, labels = scope.trainer, scope.trainer.data.labels
-    recipe = scope.settings.recipe(len(kept), 3 * scope.settings.epochs)
-    brief = dataclasses.replace(recipe, epochs=recipe.epochs / 2)
-    suspect = Trained(trainer.train(f"{prefix}suspect", trainer.rows(kept), recipe), trainer.feed)
-    candidates = _proposals(scope, suspect, kept, f"{prefix}proposals")
-    panel = train_witnesses(trainer, kept, candidates, brief, prefix)
-    first = panel.witnesses[0]
-    margin = np.min([witness.testimony.margin for witness in panel.witnesses], axis=0)
-    found = Search(WITNESS, panel.skill, first.testimony._replace(margin=margin), model=first.model)
-    if not panel.skill.suffices(ledger.thresholds.least_skill):
-        return found
-    survey = scope.survey(kept, most_doubted(margin, kept))
-    if survey and not survey.skill.suffices(ledger.thresholds.least_skill):
-        survey = None
-    probe, pairs = None, _pairs(panel)
-    # A model's mistakes are predictable, so labels that one made give the probe nothing to go on.
-    if not scope.model_labelled:
-        probe = train_probe(trainer, kept, _disputed(margin, survey), brief, f"{prefix}probe")
-        pairs += [(first, candidate) for candidate in probe_candidates(probe, kept, labels)]
-    reference = reference_sample(labels, kept, trainer.seed)
-    judge = survey.eye if survey else None
-    inquiry = Inquiry(
-        scope.gallery,
-        labels,
-        kept,
-        reference,
-        suspect,
-        judge,
-        probe,
-        ledger.thresholds,
-        trainer.seed,
-    )
-    hearings = [
-        Hearing(inquiry, candidate.without(scope.trusted), _summoner(witness))
-        for witness, candidate in pairs
-        if not np.isin(candidate.members, scope.trusted).all()
-    ]
-    inputs = {
-        "networks": digest(
-            suspect.key, [x.model.key for x in panel.witnesses], judge and judge.key
-        ),
-        "probe": probe and digest(*probe),
-        "candidates": digest(*(hearing.candidate.members for hearing in hearings)),
-        "thresholds": dataclasses.asdict(ledger.thresholds),
-    }
-    stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=7)
-    saved = stage.run(lambda: _hear(hearings, kept))
-    records = [judging.Record.from_json(each) for each in saved.facts["records"]]
-    heard = list(map(Heard, hearings, records, ledger.decide(records)))
-    removed = (
-        removal.remove(trainer, heard, scope.trusted, brief, prefix)
-        if any(x.case for x in heard)
-        else None
-    )
-    doubted = [] if removed else doubts.unexplained(heard, trainer.data.class_names)
-    return dataclasses.replace(found, heard=heard, removal=removed, doubted=doubted)
+class Searcher:
+    """Searches a set in rounds. It trains the suspect network once, since that learns any trigger.
 
+    A later round returns to the classes in which a marked group was heard. It also trains a new
+    probe, because a backdoor that has been removed may have drowned out a fainter one.
+    """
 
-def _proposals(scope: Scope, suspect: Trained, kept: np.ndarray, name: str) -> list[Candidate]:
-    labels = scope.trainer.data.labels[kept]
+    def __init__(self, scope: Scope, kept: np.ndarray, ledger: judging.Ledger, prefix: str) -> None:
+        self._scope, self._ledger, self._prefix, trainer = scope, ledger, prefix, scope.trainer
+        recipe = scope.settings.recipe(len(kept), 3 * scope.settings.epochs)
+        suspect = trainer.train(f"{prefix}suspect", trainer.rows(kept), recipe)
+        self._suspect = Trained(suspect, trainer.feed)
+        self._brief = dataclasses.replace(recipe, epochs=recipe.epochs / 2)
+        self._open_classes = np.unique(trainer.data.labels[kept])
+        self._margin = np.zeros(len(trainer.data), np.float32)
 
-    def compute() -> Saved:
-        progress.say(f"{name}: looking for groups that stand apart within their class")
-        views = proposals.views_of(suspect, scope.gallery, kept, labels)
-        found = proposals.propose(views, kept, labels, scope.trainer.seed_for(name))
-        as_lists = [vars(each) | {k: getattr(each, k).tolist() for k in _ROWS} for each in found]
-        return Saved({"examined": kept}, {"candidates": as_lists})
-
-    saved = scope.trainer.workdir.stage(name, {"suspect": suspect.key}, version=2).run(compute)
-    return [
-        Candidate(
-            **x | {k: np.array(x[k], int) for k in _ROWS} | {"found_by": Origin(x["found_by"])}
+    def __call__(self, kept: np.ndarray, round_name: str) -> Search:
+        """Looks at the images `kept`. The names of its stages start with the round's."""
+        trainer, prefix = self._scope.trainer, self._prefix + round_name
+        candidates = self._proposals(kept, f"{prefix}proposals")
+        panel = train_witnesses(trainer, kept, candidates, self._brief, prefix)
+        first = panel.witnesses[0]
+        # These witnesses learned the other classes' groups, so the earlier opinion of those stands.
+        self._margin = np.where(
+            np.isin(trainer.data.labels, self._open_classes),
+            np.min([witness.testimony.margin for witness in panel.witnesses], axis=0),
+            self._margin,
         )
-        for x in saved.facts["candidates"]
-    ]
+        testimony = first.testimony._replace(margin=self._margin)
+        found = Search(WITNESS, panel.skill, testimony, model=first.model)
+        if not panel.skill.suffices(self._ledger.thresholds.least_skill):
+            return found
+        heard = self._hear(kept, panel, prefix)
+        self._open_classes = np.unique([x.record.target for x in heard if x.record.is_marked])
+        if any(each.case for each in heard):
+            removed = removal.remove(trainer, heard, self._scope.trusted, self._brief, prefix)
+            return dataclasses.replace(found, heard=heard, removal=removed)
+        doubted = doubts.unexplained(heard, self._ledger, trainer.data.class_names)
+        return dataclasses.replace(found, heard=heard, doubted=doubted)
+
+    def _proposals(self, kept: np.ndarray, name: str) -> list[Candidate]:
+        trainer, targets = self._scope.trainer, self._open_classes
+        labels = trainer.data.labels[kept]
+
+        def compute() -> Saved:
+            progress.say(f"{name}: looking for groups that stand apart within their class")
+            views = proposals.views_of(self._suspect, self._scope.gallery, kept, labels)
+            found = proposals.propose(views, kept, labels, targets, trainer.seed_for(name))
+            as_lists = [vars(x) | {k: getattr(x, k).tolist() for k in _ROWS} for x in found]
+            return Saved({"examined": kept}, {"candidates": as_lists})
+
+        inputs = {"suspect": self._suspect.key, "examined": digest(kept, targets)}
+        saved = trainer.workdir.stage(name, inputs, version=3).run(compute)
+        return [
+            Candidate(
+                **x | {k: np.array(x[k], int) for k in _ROWS} | {"found_by": Origin(x["found_by"])}
+            )
+            for x in saved.facts["candidates"]
+        ]
+
+    def _hear(self, kept: np.ndarray, panel: Panel, prefix: str) -> list[Heard]:
+        scope, trainer, thresholds = self._scope, self._scope.trainer, self._ledger.thresholds
+        labels = trainer.data.labels
+        survey = scope.survey(kept, most_doubted(self._margin, kept))
+        if survey and not survey.skill.suffices(thresholds.least_skill):
+            survey = None
+        probe, pairs = None, _pairs(panel)
+        # A model's mistakes are predictable, so labels that one made give a probe nothing to go on.
+        if not scope.model_labelled:
+            disputed = _disputed(self._margin, survey)
+            probe = train_probe(trainer, kept, disputed, self._brief, f"{prefix}probe")
+            pairs += [(panel.witnesses[0], x) for x in probe_candidates(probe, kept, labels)]
+        reference = reference_sample(labels, kept, trainer.seed)
+        judge = survey.eye if survey else None
+        inquiry = Inquiry(
+            scope.gallery,
+            labels,
+            kept,
+            reference,
+            self._suspect,
+            judge,
+            probe,
+            thresholds,
+            trainer.seed,
+        )
+        hearings = [
+            Hearing(inquiry, candidate.without(scope.trusted), _summoner(witness))
+            for witness, candidate in pairs
+            if not np.isin(candidate.members, scope.trusted).all()
+        ]
+        witnesses = [each.model.key for each in panel.witnesses]
+        inputs = {
+            "networks": digest(self._suspect.key, witnesses, judge and judge.key),
+            "probe": probe and digest(*probe),
+            "candidates": digest(*(hearing.candidate.members for hearing in hearings)),
+            "thresholds": dataclasses.asdict(thresholds),
+        }
+        stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=8)
+        saved = stage.run(lambda: _records(hearings, kept))
+        records = [judging.Record.from_json(each) for each in saved.facts["records"]]
+        return list(map(Heard, hearings, records, self._ledger.decide(records)))
 
 
 def _pairs(panel: Panel) -> list[tuple[Witness, Candidate]]:
@@ -120,7 +144,7 @@ def _summoner(witness: Witness) -> Callable[[], Witness]:
     return lambda: witness
 
 
-def _hear(hearings: list[Hearing], kept: np.ndarray) -> Saved:
+def _records(hearings: list[Hearing], kept: np.ndarray) -> Saved:
     records = []
     # Between the small products here, idle BLAS threads would spin on the network's cores.
     with (
