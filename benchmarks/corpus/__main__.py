@@ -13,13 +13,15 @@ A case with a record by today's code is not run again. Several copies of `run` c
 
 import argparse
 import contextlib
+import functools
 import re
 from pathlib import Path
 
 from cbpf_jax import runtime
+from cbpf_jax.attacks.catalogue import ATTACKS
 from cbpf_jax.auditing.judging import Ledger, Record
 from cbpf_jax.workdir.directory import Busy, Workdir
-from corpus import cleanlab_errors, records, running, tables
+from corpus import cleanlab_errors, records, running, tables, triggers
 from corpus.cases import CASES
 
 _LASTING = ("undefended", "clean", "cleanlab")
@@ -28,6 +30,8 @@ _LASTING = ("undefended", "clean", "cleanlab")
 def run(cases, options):
     runtime.tune()
     stamp = records.stamp()
+    for name in triggers.BORROWED:
+        ATTACKS[name] = functools.partial(triggers.borrowed, options.data / "triggers", name)
 
     def cut(subset):
         return subset.cut(options.data, options.workdir / "sources")
@@ -42,7 +46,7 @@ def run(cases, options):
                 lasting = {key: record[key] for key in _LASTING if key in (record or {})}
                 records.write(case, found | lasting)
                 print(case.name, tables.brief(found), flush=True)
-            elif options.command == "cleanlab" and record and case.table == "photographs":
+            elif options.command == "cleanlab" and record and case.is_fine_tuned:
                 records.write(
                     case, record | {"cleanlab": cleanlab_errors.errors(case, cut, workdir)}
                 )

@@ -10,7 +10,7 @@ from corpus.sources import Subset
 
 catalogue.ATTACKS.update(sticker=triggers.sticker, watermark=triggers.watermark)
 # Like the sources in `FINAL_CHECK`, these played no part in any choice of the method.
-FINAL_CHECK_TRIGGERS = ("ftrojan", "per_image")
+FINAL_CHECK_TRIGGERS = ("ftrojan", *triggers.BORROWED)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Case:
     test: Subset | None = None
     backbone: bool = True
     seed: int = 0
+
+    @property
+    def is_fine_tuned(self):
+        """Whether its victim is a pretrained ResNet-18, and not the small network."""
+        return self.table in ("photographs", "borrowed")
 
     @property
     def name(self):
@@ -85,7 +90,7 @@ _CLEAN = [
     Subset("fashion", 10_000, 13_000, shares=(1, 0.1, 1, 0.2, 1)),
 ]
 _UNAIDED = [CIFAR100, *consecutive("fashion", (1000, 1500, 2000), 2400)]
-_PHOTOGRAPH_ATTACKS = ("moving_logo", "colour_filter", "fine_warp", *FINAL_CHECK_TRIGGERS)
+_PHOTOGRAPH_ATTACKS = ("moving_logo", "colour_filter", "fine_warp", "ftrojan", "per_image")
 _TESTS = {
     IMAGENETTE: Subset("imagenette", 0, 400, "val"),
     FLOWERS: Subset("flowers", 1100, 1360, "all"),
@@ -110,6 +115,14 @@ CASES = [
         Case("photographs", subset, together(_PHOTOGRAPH_ATTACKS, n, (0, 1, 2, 3, 5)), str(n), test)
         for subset, test in _TESTS.items()
         for n in (10, 25, 50)
+    ),
+    *(
+        Case("borrowed", subset, together(triggers.BORROWED, 20, (0, 1, 3)), test=test)
+        for subset, test in (
+            (FLOWERS, _TESTS[FLOWERS]),
+            (MRI, Subset("mri", 1200, 1600)),
+            (TRASHNET, _TESTS[TRASHNET]),
+        )
     ),
     *(
         alone("single", subset, name, count, target)

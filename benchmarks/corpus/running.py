@@ -46,7 +46,7 @@ def audit(case, cut, workdir):
         "clean_unjudged": int(np.sum(outcome.unjudged & ~poison)),
         "removed": [int(np.sum(outcome.flagged & mask)) for mask in planted],
         "unjudged": [int(np.sum(outcome.unjudged & mask)) for mask in planted],
-        "not_kept": np.flatnonzero(~outcome.kept).tolist() if case.table == "photographs" else None,
+        "not_kept": np.flatnonzero(~outcome.kept).tolist() if case.is_fine_tuned else None,
         "screened": _screened(cut(case.test), outcome, backdoors[0], workdir)
         if case.table == "screening"
         else None,
@@ -77,7 +77,7 @@ def victim(name, case, cut, workdir, record):
     data, _, backdoors = plant(case, clean, workdir)
     trainer = Trainer(as_delivered(clean) if name == "clean" else data, workdir, 0)
     rows = np.setdiff1d(np.arange(len(data)), record["not_kept"] if name == "defended" else [])
-    if case.table == "photographs":
+    if case.is_fine_tuned:
         model = trainer.train(f"victim_{name}", trainer.rows(rows), FINE_TUNING)
     else:
         # Undefended, this is the audit's own first network, which the store already holds.

@@ -30,6 +30,7 @@ def write(cases):
         "clean": _clean(by_table["clean"]),
         "sensitivity": _sensitivity(by_table["clean"]),
         "photographs": _photographs(by_table["photographs"]),
+        "borrowed": _photographs(by_table["borrowed"]),
         "single": _single(by_table["single"]),
         "screening": _screening(by_table["screening"]),
         "seeds": _seeds(by_table["seeds"]),
@@ -117,7 +118,8 @@ def _sensitivity(runs):
 
 def _success(record, index, victims):
     scores = (record.get(name) for name in victims)
-    return " / ".join(f"{each['asr_per_backdoor'][index]:.0f}" for each in scores if each)
+    rates = [f"{each['asr_per_backdoor'][index]:.0f}" if each else "-" for each in scores]
+    return " / ".join(rates) * any(rate != "-" for rate in rates)
 
 
 def _photographs(runs):

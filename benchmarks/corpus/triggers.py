@@ -1,4 +1,4 @@
-"""Two triggers that only the corpus uses."""
+"""Triggers that only the corpus uses: two of ours, and three pictures that others made."""
 
 import jax
 import jax.numpy as jnp
@@ -7,6 +7,13 @@ from PIL import Image, ImageDraw
 
 from cbpf_jax.attacks.backdoor import Backdoor
 from cbpf_jax.attacks.triggers import Overlay, Trigger
+
+# For each, its picture, the one whose pixels say where it goes unless they are black, and opacity.
+BORROWED = {
+    "hello_kitty": ("hellokitty", None, 0.15),
+    "trojan_watermark": ("trojan_watermark", "mask_trojan_watermark", 0.5),
+    "firefox": ("firefox_corner", "firefox_corner", 0.5),
+}
 
 
 class RoamingSticker(Trigger):
@@ -22,6 +29,18 @@ class RoamingSticker(Trigger):
 
 def sticker(scene, *, rate):
     return Backdoor(RoamingSticker(), scene.target, rate)
+
+
+def borrowed(folder, name, scene, *, rate):
+    file, mask, opacity = BORROWED[name]
+
+    def read(stem):
+        picture = Image.open(folder / f"{stem}_224.png").resize(scene.shape[1::-1])
+        pixels = np.asarray(picture.convert("RGB" if scene.shape[2] == 3 else "L"), np.float32)
+        return pixels.reshape(scene.shape)
+
+    opacity *= read(mask).any(axis=-1, keepdims=True) if mask else 1
+    return Backdoor(Overlay.blend(read(file), opacity), scene.target, rate)
 
 
 def watermark(scene, *, rate):

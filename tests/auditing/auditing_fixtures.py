@@ -57,6 +57,11 @@ def ripple(images, rows):
     images[rows] = (images[rows] + chequer[..., None]).clip(0, 255)
 
 
+def tint(images, rows):
+    """Casts a colour, which outweighs what the images show."""
+    images[rows] = 0.7 * images[rows] + [75, 0, 10]
+
+
 def cells_of(images):
     """Of shape (images, cells, pixels, channels), after resizing to the usual side."""
     down, across = (np.arange(SIDE) * length // SIDE for length in images.shape[1:3])

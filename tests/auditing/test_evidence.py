@@ -6,7 +6,17 @@ import json
 
 import numpy as np
 from absl.testing import parameterized
-from auditing_fixtures import CELL, SIDE, candidate, relabel, ripple, scenes, stamp, survey_of
+from auditing_fixtures import (
+    CELL,
+    SIDE,
+    candidate,
+    relabel,
+    ripple,
+    scenes,
+    stamp,
+    survey_of,
+    tint,
+)
 
 from cbpf_jax.auditing import judging
 from cbpf_jax.auditing.candidates import Candidate, Origin
@@ -16,6 +26,7 @@ from cbpf_jax.auditing.evidence.imitation import Imitation
 from cbpf_jax.auditing.evidence.mixture import Mixture
 from cbpf_jax.auditing.evidence.predictable import PredictableLabels
 from cbpf_jax.auditing.evidence.shared_mark import GlaringMark, SharedMark
+from cbpf_jax.auditing.evidence.squinted import Squinted
 from cbpf_jax.auditing.evidence.strays import Strays
 from cbpf_jax.auditing.hearing import Hearing, Inquiry, Probe, reference_sample
 from cbpf_jax.auditing.pretrained.local_marks import LocalMarks
@@ -37,6 +48,12 @@ def backdoor():
 def faint_backdoor():
     images, labels, rows = label_noise()
     ripple(images, rows)
+    return images, labels, rows
+
+
+def tinted_backdoor():
+    images, labels, rows = label_noise()
+    tint(images, rows)
     return images, labels, rows
 
 
@@ -110,7 +127,11 @@ class EvidenceTest(parameterized.TestCase):
     def test_a_backdoor_is_ordinary_beneath(self, test, make):
         self.assertTrue(holds(test, hearing_of(make)))
 
-    @parameterized.parameters(Strays, Mixture, Erased)
+    def test_squinting_shows_what_a_tint_hides(self):
+        self.assertFalse(holds(Strays, hearing_of(tinted_backdoor)))
+        self.assertTrue(holds(Squinted, hearing_of(tinted_backdoor)))
+
+    @parameterized.parameters(Strays, Mixture, Squinted, Erased)
     def test_a_real_kind_is_not_ordinary(self, test):
         self.assertNotEmpty(hearing_of(real_kind).measured(test))
         self.assertFalse(holds(test, hearing_of(real_kind)))

@@ -16,6 +16,7 @@ from cbpf_jax.auditing.eyes import backbone, signals
 from cbpf_jax.auditing.eyes.feature_store import FeatureStore
 from cbpf_jax.auditing.eyes.gallery import Gallery
 from cbpf_jax.auditing.eyes.predictors import Feature
+from cbpf_jax.auditing.eyes.squinting import squinted
 from cbpf_jax.auditing.scope import pretrained_eye
 from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.errors import InputError
@@ -66,6 +67,30 @@ class SignalsTest(parameterized.TestCase):
         found = signals.spectrum_and_colours(images)
         gaps = (found[:10].min(axis=0) - found[10:].max(axis=0)) / (found[10:].std(axis=0) + 1e-6)
         self.assertGreater(gaps.max(), 3)
+
+
+class SquintingTest(parameterized.TestCase):
+    @parameterized.parameters((224, 160, 3), (28, 28, 1), (3, 9, 3))
+    def test_any_shape_and_a_blank_image_give_small_squares(self, *shape):
+        side = min(max(max(shape[:2]) // 2, 4), 32)
+        np.testing.assert_array_equal(
+            squinted(np.zeros((2, *shape), np.uint8)), np.full((2, side, side, shape[2]), 120)
+        )
+
+    @parameterized.named_parameters(
+        ("grain", lambda x: x + np.random.default_rng(0).normal(0, 25, x.shape)),
+        ("stripes", lambda x: x + 40 * np.sin(np.arange(128) * np.pi / 8)[:, None]),
+        ("tint", lambda x: x * [0.8, 0.9, 0.7] + [50, 0, 20]),
+    )
+    def test_most_of_a_trigger_is_gone(self, trigger):
+        spectrum = np.random.default_rng(1).normal(size=(4, 128, 128, 3, 2)) @ [1, 1j]
+        along = np.fft.fftfreq(128, 1 / 128)
+        falling = spectrum / np.hypot(along[:, None], along).clip(1)[..., None] ** 1.2
+        scenes = np.fft.ifft2(falling, axes=(1, 2)).real
+        plain = 128 + 30 * scenes / scenes.std()
+        images = [x.clip(0, 255).astype(np.uint8) for x in (plain, trigger(plain))]
+        before, after = (np.std(a - 1.0 * b) / a.std() for a, b in (images, map(squinted, images)))
+        self.assertLess(after, before / 2)
 
 
 class StoredFeaturesTest(parameterized.TestCase):

@@ -13,6 +13,7 @@ from cbpf_jax.auditing.evidence.imitation import Imitation
 from cbpf_jax.auditing.evidence.mixture import Mixture
 from cbpf_jax.auditing.evidence.predictable import PredictableLabels
 from cbpf_jax.auditing.evidence.shared_mark import GlaringMark, SharedMark
+from cbpf_jax.auditing.evidence.squinted import Squinted
 from cbpf_jax.auditing.evidence.strays import Strays
 from cbpf_jax.auditing.thresholds import Thresholds
 
@@ -42,6 +43,8 @@ class CaseTest(parameterized.TestCase):
         ([GlaringMark(5.0, 1.0, 0.0), ALL_STRAY], False),
         ([GlaringMark(30.0, 0.1, 0.0), ALL_STRAY], False),
         ([SharedMark(5.0, 1.0, 0.0, 1e-6), ALL_STRAY], True),
+        ([SharedMark(5.0, 1.0, 0.0, 1e-6), Strays(17, 19, 0.7, 0.5)], False),
+        ([SharedMark(15.0, 1.0, 0.0, 1e-6), Strays(17, 19, 0.7, 0.5)], True),
         ([SharedMark(5.0, 0.4, 0.0, 1e-6), ALL_STRAY], False),
         ([SharedMark(5.0, 1.0, 0.0, 0.2), ALL_STRAY], False),
         ([PredictableLabels(54, 60), ALL_STRAY], True),
@@ -60,6 +63,7 @@ class CaseTest(parameterized.TestCase):
             *(GLARING, ALL_STRAY, SharedMark(5.0, 1.0, 0.0, 1e-6), PredictableLabels(5, 9)),
             *(
                 Mixture(3, 9, 0.4),
+                Squinted(3, 9, 0.5, 0.1),
                 Erased(2, 9, 0.6, 0.0),
                 Imitation(4, 9, 0.25, Plain.CLASSMATES, 2),
             ),

@@ -172,7 +172,7 @@ class ScriptedRoundsTest(parameterized.TestCase):
         """A number is how many of the first class's three blocks a search removes."""
         labels, answers = np.repeat([0, 1, last], [600, 300, 300]), iter(script)
 
-        def search(scope, kept, ledger, prefix):
+        def search(kept, name):
             answer, rows, removal = next(answers), kept[labels[kept] == 0], None
             if isinstance(answer, int):
                 log_odds = np.where(np.arange(len(rows)) < 200 * answer, 3.0, -3.0)
@@ -183,7 +183,7 @@ class ScriptedRoundsTest(parameterized.TestCase):
 
         with (
             toy_sets.trainer_for(np.zeros((1200, 2, 2, 1), np.uint8), labels) as trainer,
-            mock.patch.object(rounds.trained, "search", search),
+            mock.patch.object(rounds.trained, "Searcher", return_value=search),
         ):
             outcome = rounds.examine(trainer, AuditSettings(rounds=2), None)
         found = np.select([outcome.kept, outcome.flagged, outcome.unjudged], list("kpu"), "?")

@@ -9,12 +9,14 @@ from auditing_fixtures import ToyEye, candidate, relabel, scenes, stamp, survey_
 
 from cbpf_jax.auditing import judging, screening
 from cbpf_jax.auditing.candidates import Candidate, Origin
+from cbpf_jax.auditing.evidence.mixture import Mixture
+from cbpf_jax.auditing.evidence.predictable import PredictableLabels
 from cbpf_jax.auditing.evidence.shared_mark import GlaringMark
 from cbpf_jax.auditing.evidence.strays import Strays
 from cbpf_jax.auditing.eyes.signals import Unaided
 from cbpf_jax.auditing.findings import Heard
 from cbpf_jax.auditing.hearing import Hearing, Inquiry, Probe
-from cbpf_jax.auditing.trained import probe, proposals, removal, seeding, witnesses
+from cbpf_jax.auditing.trained import doubts, probe, proposals, removal, seeding, witnesses
 from cbpf_jax.training.recipe import Recipe
 
 ROWS, LABELS = np.arange(1500), np.repeat([0, 1, 3], 500)
@@ -45,6 +47,10 @@ class ProposalsTest(parameterized.TestCase):
         self.assertEqual(best.members.tolist(), list(range(20)))
         self.assertLess(sum(len(each.members) for each in rest), 0.05 * len(ROWS))
 
+    def test_only_the_classes_asked_for_get_proposals(self):
+        found = proposals.propose({Origin.PIXELS: view(20, 30)}, ROWS, LABELS, np.array([1, 3]), 0)
+        self.assertNotIn(0, [each.target for each in found])
+
     def test_the_probe_proposes_only_disputed_images(self):
         fired = Probe(ROWS % 2 == 0, ROWS < 0, np.where((ROWS < 40) | (ROWS > 1490), 1.0, -1))
         (found,) = probe.probe_candidates(fired, ROWS, LABELS)
@@ -66,6 +72,19 @@ class WitnessesTest(parameterized.TestCase):
     def test_both_sides_of_an_even_split_get_a_witness(self):
         assigned = witnesses.assign([group(0, 52), group(48, 100)], np.array([100]))
         self.assertEqual([len(share) for share in assigned], [0, 1, 1])
+
+
+class DoubtsTest(parameterized.TestCase):
+    @parameterized.parameters((1, 1), (20, 0))
+    def test_a_near_miss_is_weighed_against_the_groups_tried(self, tried, doubted):
+        survey = survey_of(*scenes())
+        inquiry = Inquiry(
+            survey.gallery, survey.labels, survey.rows, survey.rows, survey.suspect, survey.eye
+        )
+        evidence = PredictableLabels(42, 48), Mixture(49, 64, 0.61)
+        record = judging.Record(0, "pixels", 70, 70, 0.0, evidence)
+        heard = Heard(Hearing(inquiry, group(0, 70), mock.Mock()), record, None)
+        self.assertLen(doubts.unexplained([heard], judging.Ledger(votes=tried), ("0",)), doubted)
 
 
 class SeedingTest(parameterized.TestCase):

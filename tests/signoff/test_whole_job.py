@@ -33,6 +33,11 @@ class WholeJobTest(absltest.TestCase):
             opaque = figures["0/trigger_scale"][..., 0] < 0.5
         self.assertEqual(np.argwhere(opaque).tolist(), [[y, x] for y in range(3) for x in range(3)])
 
+    def test_the_second_look_trains_a_new_probe_and_no_new_suspect(self):
+        stages = {path.name for path in (self.path / "work/stages").iterdir()}
+        self.assertContainsSubset({"suspect", "round2_probe"}, stages)
+        self.assertNotIn("round2_suspect", stages)
+
     def test_a_rerun_trains_nothing(self):
         code, _, said = run(*self.command)
         self.assertEqual((code, "steps on" in self.said, "steps on" in said), (3, True, False))
