@@ -21,8 +21,8 @@ def detector(on_first, on_second, on_both):
 
 class GrowingTest(parameterized.TestCase):
     @parameterized.named_parameters(
-        ("half_of_the_wearers", detector(50, 5, 90), 20),
-        ("a_real_kind_beside_them", detector(50, 5, 12), 10),
+        ("half_of_the_wearers", detector(50, 8, 90), 20),
+        ("a_real_kind_beside_them", detector(50, 8, 12), 10),
     )
     def test_a_group_widens_only_if_its_mark_gets_no_fainter(self, score, size):
         mark = growing.grow(score, ROWS < 10, ROWS)

@@ -22,8 +22,9 @@ def grow(score: Scorer, members: np.ndarray, rows: np.ndarray) -> Mark:
     mark = _settled(score, members, rows, np.inf)
     # A detector can learn to tell some wearers of a mark from the others. It is then weaker than
     # one for them all, whereas a mark that drifts into a real kind of the class fades.
-    if np.any((mark.scores > _LEAST_CUT) & (mark.scores <= mark.cut)):
-        wider = _settled(score, mark.scores > _LEAST_CUT, rows, _LEAST_CUT)
+    lower = max(mark.cut / 4, _LEAST_CUT)
+    if np.any((mark.scores > lower) & (mark.scores <= mark.cut)):
+        wider = _settled(score, mark.scores > lower, rows, lower)
         if wider.strength >= mark.strength:
             return _settled(score, wider.scores > wider.cut, rows, np.inf)
     return mark
