@@ -61,12 +61,16 @@ def excesses(survey: Survey, thresholds: Thresholds) -> Iterator[tuple[int, np.n
 
 
 def _nearly_confirmed(record: Record, thresholds: Thresholds) -> bool:
-    """Both answers hold, or the mark does and a fair number of members lean in each vote."""
-    marked = any(isinstance(x, SharedMark) and x.holds(thresholds) for x in record.evidence)
-    shares = [x.share for x in record.evidence if isinstance(x, Strays | Mixture)]
+    """Both answers hold, or the mark does and many members lean in each kind of vote."""
+    marks = [x for x in record.evidence if isinstance(x, SharedMark) and x.holds(thresholds)]
+    kinds = (
+        [x.share for x in record.evidence if isinstance(x, kind)] for kind in (Strays, Mixture)
+    )
+    shares = [max(each) for each in kinds if each]
     leans = max(shares, default=0) >= thresholds.most and min(shares) >= 0.5
     enough = record.distinct >= 2 * thresholds.fewest_members
-    return bool(record.cases(thresholds)) or (marked and leans and enough)
+    telling = any(enough or mark.strength >= thresholds.glaring for mark in marks)
+    return bool(record.cases(thresholds)) or (telling and leans)
 
 
 def _may_hide_its_content(hearing: Hearing, record: Record) -> bool:
