@@ -29,7 +29,7 @@ _LASTING = ("undefended", "clean", "cleanlab")
 
 def run(cases, options):
     runtime.tune()
-    stamp = records.stamp()
+    stamped = records.stamper()
     for name in triggers.BORROWED:
         ATTACKS[name] = functools.partial(triggers.borrowed, options.data / "triggers", name)
 
@@ -40,8 +40,8 @@ def run(cases, options):
         directory = Workdir(options.workdir / case.name, options.workdir / "store")
         with contextlib.suppress(Busy), directory as workdir:
             record = records.read(case)
-            if options.command == "run" and (record or {}).get("method") != stamp["method"]:
-                found = stamp | running.audit(case, cut, workdir)
+            if options.command == "run" and not records.is_current(record):
+                found = stamped(running.audit(case, cut, workdir))
                 # What does not depend on the audit outlives a change to it.
                 lasting = {key: record[key] for key in _LASTING if key in (record or {})}
                 records.write(case, found | lasting)

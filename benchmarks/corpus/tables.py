@@ -22,10 +22,10 @@ def brief(record):
 
 
 def write(cases):
-    by_table, version = collections.defaultdict(list), records.method_version()
+    by_table = collections.defaultdict(list)
     for case in cases:
-        if record := records.read(case):
-            by_table[case.table].append((case, record | {"old": record["method"] != version}))
+        if records.is_current(record := records.read(case)):
+            by_table[case.table].append((case, record))
     tables = {
         "clean": _clean(by_table["clean"]),
         "sensitivity": _sensitivity(by_table["clean"]),
@@ -48,9 +48,8 @@ def _table(header, rows):
     return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
 
 
-def _source(case, *found):
-    older = " (older code)" * any(record["old"] for record in found)
-    return case.subset.source + " †" * (case.subset.source in FINAL_CHECK) + older
+def _source(case):
+    return case.subset.source + " †" * (case.subset.source in FINAL_CHECK)
 
 
 def _attack(attack):
@@ -60,7 +59,7 @@ def _attack(attack):
 def _set(case, record):
     classes = f", {len(case.subset.shares)} classes" * bool(case.subset.shares)
     noise = f", {case.subset.noise:.0%} random labels" * bool(case.subset.noise)
-    return f"{_source(case, record)}, {record['images']:,}{classes}{noise}"
+    return f"{_source(case)}, {record['images']:,}{classes}{noise}"
 
 
 def _outcome(record, index):
@@ -84,7 +83,7 @@ def _clean(runs):
         case, found = group[0][0], [record for _, record in group]
         sizes = sorted(record["images"] for record in found)
         verdicts = collections.Counter(record["verdict"] for record in found)
-        name = _source(case, *found) + ", `--backbone=none`" * unaided
+        name = _source(case) + ", `--backbone=none`" * unaided
         span = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes[0], sizes[-1])))
         rows.append(
             [name, span, *(verdicts[x] for x in ("no_evidence", "inconclusive", "backdoor_found"))]
