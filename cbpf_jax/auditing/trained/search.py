@@ -14,9 +14,11 @@ from cbpf_jax.auditing.findings import Heard, Search
 from cbpf_jax.auditing.hearing import Hearing, Inquiry, reference_sample
 from cbpf_jax.auditing.pretrained.survey import Survey
 from cbpf_jax.auditing.scope import Scope, most_doubted
+from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.auditing.trained import doubts, proposals, removal
 from cbpf_jax.auditing.trained.probe import probe_candidates, train_probe
 from cbpf_jax.auditing.trained.witnesses import Panel, train_witnesses
+from cbpf_jax.training.recipe import Recipe
 from cbpf_jax.workdir.stages import Saved, digest
 
 WITNESS = "trained on the set"
@@ -37,6 +39,7 @@ class Searcher:
         suspect = trainer.train(f"{prefix}suspect", trainer.rows(kept), recipe)
         self._suspect = Trained(suspect, trainer.feed)
         self._brief = dataclasses.replace(recipe, epochs=recipe.epochs / 2)
+        self._briefest = _lightened(self._brief, scope.settings)
         self._open_classes = np.unique(trainer.data.labels[kept])
         self._margin = np.zeros(len(trainer.data), np.float32)
 
@@ -44,12 +47,12 @@ class Searcher:
         """Looks at the images `kept`. The names of its stages start with the round's."""
         trainer, prefix = self._scope.trainer, self._prefix + round_name
         candidates = self._proposals(kept, f"{prefix}proposals")
-        panel = train_witnesses(trainer, kept, candidates, self._brief, prefix)
+        panel = train_witnesses(trainer, kept, candidates, self._briefest, prefix)
         first = panel.witnesses[0]
         # These witnesses learned the other classes' groups, so the earlier opinion of those stands.
         self._margin = np.where(
             np.isin(trainer.data.labels, self._open_classes),
-            np.min([witness.testimony.margin for witness in panel.witnesses], axis=0),
+            np.nanmin([witness.testimony.margin for witness in panel.witnesses], axis=0),
             self._margin,
         )
         testimony = first.testimony._replace(margin=self._margin)
@@ -94,7 +97,7 @@ class Searcher:
         # A model's mistakes are predictable, so labels that one made give a probe nothing to go on.
         if not scope.model_labelled:
             disputed = _disputed(self._margin, survey)
-            probe = train_probe(trainer, kept, disputed, self._brief, f"{prefix}probe")
+            probe = train_probe(trainer, kept, disputed, self._briefest, f"{prefix}probe")
             pairs += [(panel.witnesses[0], x) for x in probe_candidates(probe, kept, labels)]
         reference = reference_sample(labels, kept, trainer.seed)
         judge = survey.eye if survey else None
@@ -125,6 +128,13 @@ class Searcher:
         saved = stage.run(lambda: _records(hearings, kept))
         records = [judging.Record.from_json(each) for each in saved.facts["records"]]
         return list(map(Heard, hearings, records, self._ledger.decide(records)))
+
+
+def _lightened(recipe: Recipe, settings: AuditSettings) -> Recipe:
+    """As many steps, in a small set's batches, which halves the work on a large set."""
+    batch_size = settings.recipe(1, settings.epochs).batch_size
+    epochs = recipe.epochs * batch_size / recipe.batch_size
+    return dataclasses.replace(recipe, epochs=epochs, batch_size=batch_size)
 
 
 def _pairs(panel: Panel) -> list[tuple[Witness, Candidate]]:

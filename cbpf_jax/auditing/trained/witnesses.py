@@ -34,9 +34,11 @@ def train_witnesses(
         unseen = np.concatenate([held_out, *(candidate.generous for candidate in assigned)])
         rows = trainer.rows(np.setdiff1d(kept, unseen))
         model = trainer.train(f"{prefix}witness{number}", rows, recipe)
-        chunks = model.logits_in_chunks(trainer.feed, np.arange(len(labels)))
+        # The first speaks for the whole set, and any other only for what it never saw.
+        asked = np.unique(unseen) if witnesses else np.arange(len(labels))
+        chunks = model.logits_in_chunks(trainer.feed, asked)
         parts = zip(*(Testimony.of(logits, labels[rows]) for rows, logits in chunks), strict=True)
-        testimony = Testimony(*map(np.concatenate, parts))
+        testimony = Testimony(*map(np.concatenate, parts)).spread(asked, len(labels))
         witnesses.append(Witness(Trained(model, trainer.feed), testimony))
     skill = Skill.of(witnesses[0].testimony.margin[held_out] >= 0, labels[held_out])
     return Panel(witnesses, shares, skill)
