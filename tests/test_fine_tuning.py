@@ -14,6 +14,7 @@ from absl.testing import parameterized
 from flax import traverse_util
 
 import cbpf_jax
+from cbpf_jax import config_files
 from cbpf_jax.errors import InputError
 from cbpf_jax.models import MODELS, layers, weights
 from cbpf_jax.training import loop, optimisers
@@ -91,6 +92,11 @@ class AnyModelTest(parameterized.TestCase):
 
 
 class PretrainedTest(parameterized.TestCase):
+    def test_the_audit_has_a_variant_that_fine_tunes_on_what_it_keeps(self):
+        config = config_files.read(config_files.locate("audit:fine_tune"))
+        self.assertTrue(config.retrain)
+        self.assertEqual(Recipe(**config.train), FINE_TUNING)
+
     @parameterized.parameters(1, 4)
     @pytest.mark.slow
     def test_published_weights_land_under_their_names_and_the_rest_is_new(self, channels):
