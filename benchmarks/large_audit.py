@@ -1,13 +1,14 @@
 """How an audit's time and memory grow with the set. Linux only.
 
-    python benchmarks/large_audit.py CIFAR10 [--copies 1 10] [--config.verified.epochs=1 ...]
+    python benchmarks/large_audit.py SOURCE [--copies 1 10] [--limit=900 ...]
 
-Each set is that many shifted and mirrored copies of the source. Memory is the peak that is not a
-mapped file. Other flags go to the audit.
+Each set is that many shifted and mirrored copies of the source, or the source itself for one.
+Memory is the peak that is not a mapped file. Other flags go to the audit.
 """
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -19,7 +20,7 @@ import numpy as np
 
 from cbpf_jax.data import load
 
-LAUNCHER = Path(__file__).parent.parent / "launch.py"
+CHECKOUT = Path(__file__).parent.parent
 
 
 def write_copies(data, count, path):
@@ -33,10 +34,12 @@ def write_copies(data, count, path):
     np.savez(path, images=np.concatenate(copies), labels=np.tile(data.labels, count))
 
 
-def audit(path, workdir, flags):
+def audit(path, workdir, flags, checkout=CHECKOUT):
+    cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{workdir}-compiled"}
     started, peak = time.perf_counter(), 0
     process = subprocess.Popen(
-        [sys.executable, LAUNCHER, "audit", path, f"--workdir={workdir}", *flags]
+        [sys.executable, checkout / "launch.py", "audit", path, f"--workdir={workdir}", *flags],
+        env=cold,
     )
     while process.poll() is None:
         status = Path(f"/proc/{process.pid}/status").read_text()
@@ -46,6 +49,7 @@ def audit(path, workdir, flags):
     return {
         "images": summary["counts"]["found"],
         "verdict": summary["verdict"],
+        "poisoned": summary["counts"]["poisoned"],
         "seconds": round(time.perf_counter() - started),
         "peak_gb": round(peak * 1024 / 1e9, 2),
     }
@@ -58,9 +62,11 @@ def main():
     options, flags = parser.parse_known_args()
     for count in options.copies:
         with tempfile.TemporaryDirectory() as name:
-            scratch = Path(name)
-            write_copies(load(options.source, cache_dir=scratch), count, scratch / "set.npz")
-            print(json.dumps(audit(scratch / "set.npz", scratch / "audit", flags)), flush=True)
+            scratch, path = Path(name), options.source
+            if count > 1:
+                path = scratch / "set.npz"
+                write_copies(load(options.source, cache_dir=scratch), count, path)
+            print(json.dumps(audit(path, scratch / "audit", flags)), flush=True)
 
 
 if __name__ == "__main__":
