@@ -15,7 +15,7 @@ class AuditSettings:
     """The config section `verified`. The defaults are meant for every set.
 
     Attributes:
-      epochs: of the suspect network. The witnesses, probe and composite model get half.
+      epochs: of the suspect network. The other small networks take half as many steps.
       min_steps: a small set gets more epochs, up to three times as many, to reach this.
       rounds: the most times to look; the last look must find nothing.
       backbone: the pretrained network: its name, a folder that holds its weights, or "none".
