@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast test-weights test-newest lint bench
+.PHONY: demo test test-fast test-weights test-scanned test-newest lint bench
 
 demo: .venv/installed
 	$(BIN)/python launch.py --config=configs/demo.py --workdir=runs/demo
@@ -15,6 +15,9 @@ test-fast: .venv/installed
 # The only tests that download anything.
 test-weights: .venv/installed
 	CBPF_TEST_WEIGHTS=1 $(BIN)/pytest -q tests/test_dinov2.py
+
+test-scanned: .venv/installed
+	CBPF_TEST_SCANNED=1 $(BIN)/pytest -q tests/test_accelerators.py -k test_the_audit
 
 lint: .venv/installed
 	$(BIN)/ruff check .

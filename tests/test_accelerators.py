@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import re
+import unittest
 from unittest import mock
 
 import chex
@@ -15,9 +17,11 @@ import toy_sets
 from absl.testing import parameterized
 from test_training import platform
 
+import cbpf_jax
 from cbpf_jax import config_files, parallel
 from cbpf_jax.attacks import catalogue, triggers
 from cbpf_jax.attacks.backdoor import AttackOptions
+from cbpf_jax.auditing.settings import AuditSettings
 from cbpf_jax.augment import randaugment
 from cbpf_jax.defenses.baselines import abl, confusion, nad
 from cbpf_jax.errors import InputError
@@ -126,6 +130,14 @@ class LoweringTest(parameterized.TestCase):
             pool = toy_sets.image_set(IMAGES[100:], 0 * LABELS[100:])
             predicted = SEMI.fit(trainer, "net", pool).predict(IMAGES)
         self.assertGreater(np.mean(predicted == np.isin(LABELS, (2, 3))), 0.8)
+
+    # XLA's CPU convolutions are so slow inside a scan that this takes minutes.
+    @unittest.skipUnless(os.environ.get("CBPF_TEST_SCANNED") == "1", "make test-scanned runs it")
+    def test_the_audit_removes_a_patch_on_this_path(self):
+        images, labels = toy_sets.textures(1200)
+        poison = toy_sets.add_patch(images, labels, 120, target=0)
+        result = cbpf_jax.audit(images, labels, settings=AuditSettings(min_steps=0))
+        np.testing.assert_array_equal(result.poisoned, poison)
 
 
 class AugmentationTest(parameterized.TestCase):
