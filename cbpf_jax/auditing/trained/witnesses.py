@@ -29,7 +29,8 @@ def train_witnesses(
     per_class = max(_MOST_HELD_OUT // np.count_nonzero(sizes), 2)
     classes = (generator.permutation(kept[labels[kept] == k]) for k in np.flatnonzero(sizes))
     held_out = np.concatenate([rows[: min(len(rows) // 10 + 1, per_class)] for rows in classes])
-    witnesses, shares = [], assign(candidates, sizes)
+    witnesses: list[Witness] = []
+    shares = assign(candidates, sizes)
     for number, assigned in enumerate(shares, 1):
         unseen = np.concatenate([held_out, *(candidate.generous for candidate in assigned)])
         rows = trainer.rows(np.setdiff1d(kept, unseen))
