@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python launch.py --config=configs/demo.py --workdir=runs/demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 test-fast: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
