@@ -16,7 +16,8 @@ from cbpf_jax.auditing.evidence.strays import Strays
 from cbpf_jax.auditing.eyes.signals import Unaided
 from cbpf_jax.auditing.findings import Heard
 from cbpf_jax.auditing.hearing import Hearing, Inquiry, Probe
-from cbpf_jax.auditing.trained import doubts, probe, proposals, removal, seeding, witnesses
+from cbpf_jax.auditing.settings import AuditSettings
+from cbpf_jax.auditing.trained import doubts, probe, proposals, removal, search, seeding, witnesses
 from cbpf_jax.training.recipe import Recipe
 
 ROWS, LABELS = np.arange(1500), np.repeat([0, 1, 3], 500)
@@ -31,6 +32,15 @@ def view(planted, distances=14, seed=0):
 def group(start, stop, unlike=(0, 0), found_by=Origin.PIXELS):
     members = np.arange(start, stop)
     return Candidate(0, members, members, np.arange(*unlike), found_by)
+
+
+class EffortTest(parameterized.TestCase):
+    @parameterized.parameters((10, 64), (100, 128))
+    def test_witnesses_take_every_step_and_smaller_batches_only_in_large_classes(self, kinds, size):
+        full = AuditSettings().recipe(50_000, 12)
+        light = search.lightened(full, AuditSettings(), 50_000 / kinds)
+        self.assertEqual(light.batch_size, size)
+        self.assertEqual(light.epochs / light.batch_size, full.epochs / full.batch_size)
 
 
 class ProposalsTest(parameterized.TestCase):

@@ -23,6 +23,7 @@ from cbpf_jax.workdir.stages import Saved, digest
 
 WITNESS = "trained on the set"
 _DISPUTED_MARGIN = -1.5
+_LARGE_CLASS = 2000
 _ROWS = ("members", "generous", "unlike")
 
 
@@ -39,8 +40,8 @@ class Searcher:
         suspect = trainer.train(f"{prefix}suspect", trainer.rows(kept), recipe)
         self._suspect = Trained(suspect, trainer.feed)
         self._brief = dataclasses.replace(recipe, epochs=recipe.epochs / 2)
-        self._briefest = _lightened(self._brief, scope.settings)
         self._open_classes = np.unique(trainer.data.labels[kept])
+        self._briefest = lightened(self._brief, scope.settings, len(kept) / len(self._open_classes))
         self._margin = np.zeros(len(trainer.data), np.float32)
 
     def __call__(self, kept: np.ndarray, round_name: str) -> Search:
@@ -130,8 +131,11 @@ class Searcher:
         return list(map(Heard, hearings, records, self._ledger.decide(records)))
 
 
-def _lightened(recipe: Recipe, settings: AuditSettings) -> Recipe:
-    """As many steps, in a small set's batches, which halves the work on a large set."""
+def lightened(recipe: Recipe, settings: AuditSettings, images_per_class: float) -> Recipe:
+    """As many steps, in a small set's batches, which halves the work where classes are large."""
+    # Smaller classes need every pass: with half, a witness of CIFAR-100 is too weak to be believed.
+    if images_per_class < _LARGE_CLASS:
+        return recipe
     batch_size = settings.recipe(1, settings.epochs).batch_size
     epochs = recipe.epochs * batch_size / recipe.batch_size
     return dataclasses.replace(recipe, epochs=epochs, batch_size=batch_size)
