@@ -10,6 +10,7 @@ It needs no network and no TFDS when it runs from what `bundle.py` packs.
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -142,6 +143,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--output", type=Path, default=Path("runs/gpu"))
     parser.add_argument("--torch_python", default=sys.executable, help="one that has PyTorch")
+    parser.add_argument("--only", default="", help="a regular expression for the names to measure")
     parser.add_argument("--toy", action="store_true", help="rehearse at a size for a CPU")
     options = parser.parse_args()
     end = time.monotonic() + 60 * options.minutes - _SECONDS_TO_SAVE
@@ -150,7 +152,8 @@ def main():
     file = options.output / "results.json"
     results = json.loads(file.read_text()) if file.exists() else {}
     for each in measurements(options, results):
-        if each.name in results and "failed" not in results[each.name]:
+        done = each.name in results and "failed" not in results[each.name]
+        if done or not re.search(options.only, each.name):
             continue
         python = options.torch_python if "pytorch" in each.name else sys.executable
         log = options.output / "logs" / f"{each.name.replace('/', '_')}.txt"
