@@ -17,7 +17,16 @@ from cbpf_jax.auditing.eyes.signals import Unaided
 from cbpf_jax.auditing.findings import Heard
 from cbpf_jax.auditing.hearing import Hearing, Inquiry, Probe
 from cbpf_jax.auditing.settings import AuditSettings
-from cbpf_jax.auditing.trained import doubts, probe, proposals, removal, search, seeding, witnesses
+from cbpf_jax.auditing.trained import (
+    doubts,
+    probe,
+    proposals,
+    removal,
+    rivals,
+    search,
+    seeding,
+    witnesses,
+)
 from cbpf_jax.training.recipe import Recipe
 
 ROWS, LABELS = np.arange(1500), np.repeat([0, 1, 3], 500)
@@ -95,6 +104,39 @@ class DoubtsTest(parameterized.TestCase):
         record = judging.Record(0, "pixels", 70, 70, 0.0, evidence)
         heard = Heard(Hearing(inquiry, group(0, 70), mock.Mock()), record, None)
         self.assertLen(doubts.unexplained([heard], judging.Ledger(votes=tried), ("0",)), doubted)
+
+
+class RivalsTest(parameterized.TestCase):
+    def settle(self, *groups):
+        """Each group comes with the number of classes that its witness takes its members for."""
+        heard = []
+        for each, kinds in groups:
+            witness = mock.Mock(testimony=mock.Mock(alternative=1 + ROWS % kinds))
+            hearing = mock.Mock(candidate=each, members=each.members, witness=witness)
+            heard.append(Heard(hearing, None, None))
+        standing, contested = rivals.settle(heard, judging.Ledger().thresholds.most)
+        return [len(each.hearing.members) for each in standing], contested
+
+    @parameterized.parameters((1,), (-1,))
+    def test_the_real_side_loses_although_it_is_larger(self, order):
+        sides = [(group(0, 120, unlike=(130, 360)), 9), (group(120, 360, unlike=(0, 110)), 2)]
+        self.assertEqual(self.settle(*sides[::order]), ([120], set()))
+
+    def test_a_group_that_holds_both_sides_loses(self):
+        sides = (group(0, 340), 3), (group(0, 120, unlike=(130, 360)), 9)
+        self.assertEqual(self.settle(*sides), ([120], set()))
+
+    def test_two_backdoors_in_one_class_both_stand(self):
+        both = (group(0, 40, unlike=(100, 360)), 9), (group(40, 70, unlike=(0, 360)), 1)
+        self.assertEqual(self.settle(*both), ([40, 30], set()))
+
+    def test_a_small_side_that_loses_is_left_unjudged(self):
+        sides = (group(0, 40, unlike=(50, 360)), 1), (group(40, 360, unlike=(0, 40)), 2)
+        self.assertEqual(self.settle(*sides), ([320], {0}))
+        data = mock.Mock(labels=LABELS, class_names=("cat", "dog", "", "fox"))
+        ((reason, rows),) = doubts.contested({0}, np.r_[0:40, 500:1500], data)
+        self.assertIn("cat", reason)
+        self.assertEqual(rows.tolist(), list(range(40)))
 
 
 class SeedingTest(parameterized.TestCase):

@@ -7,9 +7,19 @@ from cbpf_jax.auditing.evidence.predictable import PredictableLabels
 from cbpf_jax.auditing.findings import NEAR_MISS, Heard, doubt
 from cbpf_jax.auditing.hearing import Hearing
 from cbpf_jax.auditing.judging import Ledger, Record
+from cbpf_jax.data import ImageSet
 
 _SCATTERED = "share a mark, and a network that never saw them takes them for nearly every class"
+_CONTESTED = "are the smaller side of a class in which both sides looked like a backdoor"
 _LEAST_VARIETY, _FEWEST_CLASSES = 0.8, 3
+
+
+def contested(classes: set[int], kept: np.ndarray, data: ImageSet) -> list[tuple[str, np.ndarray]]:
+    """What is left of the classes in which the wrong side may have been removed."""
+    return [
+        doubt(kept[data.labels[kept] == target], data.class_names[target], _CONTESTED)
+        for target in sorted(classes)
+    ]
 
 
 def unexplained(

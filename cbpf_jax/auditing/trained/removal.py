@@ -24,9 +24,8 @@ _MOST_OTHERS = 12_000
 
 
 def remove(
-    trainer: Trainer, heard: list[Heard], trusted: np.ndarray, recipe: Recipe, prefix: str
+    trainer: Trainer, confirmed: list[Heard], trusted: np.ndarray, recipe: Recipe, prefix: str
 ) -> Removal:
-    confirmed = [each for each in heard if each.case]
     chosen = seeding.without_repeats([each.hearing.candidate for each in confirmed])
     confirmed = [confirmed[place] for place in chosen]
     inquiry, candidates = confirmed[0].hearing.inquiry, [x.hearing.candidate for x in confirmed]

@@ -15,7 +15,7 @@ from cbpf_jax.auditing.hearing import Hearing, Inquiry, reference_sample
 from cbpf_jax.auditing.pretrained.survey import Survey
 from cbpf_jax.auditing.scope import Scope, most_doubted
 from cbpf_jax.auditing.settings import AuditSettings
-from cbpf_jax.auditing.trained import doubts, proposals, removal
+from cbpf_jax.auditing.trained import doubts, proposals, removal, rivals
 from cbpf_jax.auditing.trained.probe import probe_candidates, train_probe
 from cbpf_jax.auditing.trained.witnesses import Panel, train_witnesses
 from cbpf_jax.training.recipe import Recipe
@@ -43,6 +43,7 @@ class Searcher:
         self._open_classes = np.unique(trainer.data.labels[kept])
         self._briefest = lightened(self._brief, scope.settings, len(kept) / len(self._open_classes))
         self._margin = np.zeros(len(trainer.data), np.float32)
+        self._contested: set[int] = set()
 
     def __call__(self, kept: np.ndarray, round_name: str) -> Search:
         """Looks at the images `kept`. The names of its stages start with the round's."""
@@ -57,16 +58,19 @@ class Searcher:
             self._margin,
         )
         testimony = first.testimony._replace(margin=self._margin)
-        found = Search(WITNESS, panel.skill, testimony, model=first.model)
+        doubted = doubts.contested(self._contested, kept, trainer.data)
+        found = Search(WITNESS, panel.skill, testimony, doubted=doubted, model=first.model)
         if not panel.skill.suffices(self._ledger.thresholds.least_skill):
             return found
         heard = self._hear(kept, panel, prefix)
         self._open_classes = np.unique([x.record.target for x in heard if x.record.is_marked])
-        if any(each.case for each in heard):
-            removed = removal.remove(trainer, heard, self._scope.trusted, self._brief, prefix)
+        if confirmed := [each for each in heard if each.case]:
+            standing, contested = rivals.settle(confirmed, self._ledger.thresholds.most)
+            self._contested |= contested
+            removed = removal.remove(trainer, standing, self._scope.trusted, self._brief, prefix)
             return dataclasses.replace(found, heard=heard, removal=removed)
-        doubted = doubts.unexplained(heard, self._ledger, trainer.data.class_names)
-        return dataclasses.replace(found, heard=heard, doubted=doubted)
+        unexplained = doubts.unexplained(heard, self._ledger, trainer.data.class_names)
+        return dataclasses.replace(found, heard=heard, doubted=doubted + unexplained)
 
     def _proposals(self, kept: np.ndarray, name: str) -> list[Candidate]:
         trainer, targets = self._scope.trainer, self._open_classes
