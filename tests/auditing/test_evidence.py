@@ -127,6 +127,18 @@ class EvidenceTest(parameterized.TestCase):
     def test_a_backdoor_is_ordinary_beneath(self, test, make):
         self.assertTrue(holds(test, hearing_of(make)))
 
+    @parameterized.parameters((40, 1), (70, 0))
+    def test_a_small_witness_that_saw_little_of_the_class_takes_no_vote(self, size, votes):
+        images, labels = scenes()
+        survey, rows = survey_of(images, labels), np.flatnonzero(labels == 0)[:size]
+        inquiry = Inquiry(survey.gallery, labels, survey.rows, survey.rows, survey.suspect)
+        witness = survey.witness_without(rows)
+        testimony = witness.testimony._replace(margin=-np.ones(len(labels)))
+        hearing = Hearing(
+            inquiry, candidate(rows, labels), lambda: witness._replace(testimony=testimony)
+        )
+        self.assertLen(hearing.measured(Mixture), votes)
+
     def test_squinting_shows_what_a_tint_hides(self):
         self.assertFalse(holds(Strays, hearing_of(tinted_backdoor)))
         self.assertTrue(holds(Squinted, hearing_of(tinted_backdoor)))

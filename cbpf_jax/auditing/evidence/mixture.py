@@ -30,6 +30,8 @@ class Mixture(Ordinary):
         eye = (
             None if candidate.mark or candidate.found_by is Origin.PROBE else hearing.witness.model
         )
+        if eye and _hardly_knows_the_class(hearing):
+            return
         rows = np.setdiff1d(hearing.inquiry.reference, candidate.generous)
         others, labels = hearing.content(rows, eye=eye), hearing.inquiry.labels[rows]
         origin = others.mean(axis=0)
@@ -57,3 +59,10 @@ class Mixture(Ordinary):
             f"Beneath the mark, {self.votes} of {self.voters} tested differ from the rest as "
             "images of different classes do."
         )
+
+
+def _hardly_knows_the_class(hearing: Hearing) -> bool:
+    """Such a witness spreads the class's real images over its neighbours, as if they were mixed."""
+    inquiry = hearing.inquiry
+    _, sizes = np.unique(inquiry.labels[inquiry.kept], return_counts=True)
+    return bool(len(hearing.classmates) < (1 - inquiry.thresholds.most) * np.median(sizes))

@@ -129,7 +129,7 @@ class Searcher:
             "candidates": digest(*(hearing.candidate.members for hearing in hearings)),
             "thresholds": dataclasses.asdict(thresholds),
         }
-        stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=8)
+        stage = trainer.workdir.stage(f"{prefix}evidence", inputs, version=9)
         saved = stage.run(lambda: _records(hearings, kept))
         records = [judging.Record.from_json(each) for each in saved.facts["records"]]
         return list(map(Heard, hearings, records, self._ledger.decide(records)))
