@@ -168,7 +168,7 @@ def _seeds(runs):
         attack = "".join(f"{each.name} on {each.count}" for each in case.attacks) or "none"
         verdicts[_set(case, record), attack][record["verdict"]] += 1
     rows = [
-        [*key, ", ".join(f"`{verdict}` {count} times" for verdict, count in counts.items())]
+        [*key, ", ".join(f"{count} `{verdict}`" for verdict, count in counts.items())]
         for key, counts in verdicts.items()
     ]
     return _table(["Set", "Attack", "Verdicts"], rows)
