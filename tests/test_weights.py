@@ -71,6 +71,11 @@ class WeightsTest(parameterized.TestCase):
         self.assertEqual(weights.fetch(PUBLISHED), path)
         self.assertEmpty(self.hub.requests)
 
+    def test_downloads_although_the_user_set_an_endless_timeout(self):
+        with mock.patch.object(constants, "HF_HUB_ETAG_TIMEOUT", 10**12):
+            self.assertEqual(weights.fetch(PUBLISHED).read_bytes(), CONTENT)
+            self.assertEqual(constants.HF_HUB_ETAG_TIMEOUT, 10**12)
+
     def test_refuses_other_content_also_from_the_cache(self):
         self.hub.content = CONTENT[:-1] + b"x"
         for _ in range(2):

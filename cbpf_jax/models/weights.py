@@ -14,7 +14,7 @@ from huggingface_hub import errors as hub_errors
 
 from cbpf_jax.errors import InputError
 
-_SECONDS_TO_ANSWER = 5
+_SECONDS_TO_ANSWER, _MOST_SECONDS_TO_WAIT = 5, 300
 
 
 class Unavailable(InputError):
@@ -63,7 +63,7 @@ def _download(published: Published) -> str:
     repository, file, revision = published.repository, published.file, published.revision
     url = huggingface_hub.hf_hub_url(repository, file, revision=revision)
     try:
-        with _without_telemetry():
+        with _client_settings():
             # A download retries an unreachable Hub for minutes, so ask once before starting one.
             huggingface_hub.get_hf_file_metadata(url, token=False, timeout=_SECONDS_TO_ANSWER)
             return huggingface_hub.hf_hub_download(repository, file, revision=revision, token=False)
@@ -76,11 +76,16 @@ def _download(published: Published) -> str:
 
 
 @contextlib.contextmanager
-def _without_telemetry() -> Iterator[None]:
-    """The client reads its environment variable only on import, which may be behind us."""
-    before = huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
-    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+def _client_settings() -> Iterator[None]:
+    """No telemetry, and a bounded wait: a huge one overflows in the client's connection code.
+
+    The client reads its environment variables only on import, which may be behind us.
+    """
+    client = huggingface_hub.constants
+    before = client.HF_HUB_DISABLE_TELEMETRY, client.HF_HUB_ETAG_TIMEOUT
+    client.HF_HUB_DISABLE_TELEMETRY = True
+    client.HF_HUB_ETAG_TIMEOUT = min(client.HF_HUB_ETAG_TIMEOUT, _MOST_SECONDS_TO_WAIT)
     try:
         yield
     finally:
-        huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = before
+        client.HF_HUB_DISABLE_TELEMETRY, client.HF_HUB_ETAG_TIMEOUT = before
