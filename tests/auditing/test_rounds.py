@@ -6,11 +6,13 @@ from unittest import mock
 import numpy as np
 import toy_sets
 from absl.testing import parameterized
-from auditing_fixtures import ToyEye, examine, relabel, ripple, scenes, stamp
+from auditing_fixtures import ToyEye, examine, relabel, ripple, scenes, stamp, survey_of
 
 from cbpf_jax.auditing import candidates, rounds, screening, sensitivity
 from cbpf_jax.auditing.findings import Removal, Search
+from cbpf_jax.auditing.pretrained import doubts
 from cbpf_jax.auditing.settings import AuditSettings
+from cbpf_jax.auditing.thresholds import Thresholds
 from cbpf_jax.defenses.outcome import Group
 from cbpf_jax.errors import InputError
 
@@ -106,6 +108,16 @@ class ToyAuditTest(parameterized.TestCase):
         images, labels = scenes()
         labels[np.flatnonzero(labels == 1)[:20]] = 0
         self.assertEqual(examine(images, labels).verdict, "no_evidence")
+
+    def test_a_class_that_is_confused_both_ways_with_many_is_no_excess(self):
+        images, labels = scenes((100,) * 12)
+        own = np.flatnonzero(labels == 0)[:33]
+        others = np.concatenate([np.flatnonzero(labels == k)[:3] for k in range(1, 12)])
+        sources, labels[others] = labels[others], 0
+        ((target, _),) = doubts.excesses(survey_of(images, labels), Thresholds())
+        self.assertEqual(target, 0)
+        labels[own] = sources
+        self.assertEmpty(list(doubts.excesses(survey_of(images, labels), Thresholds())))
 
     def test_a_witness_at_chance_confirms_nothing_and_passes_nothing(self):
         images, labels = scenes()

@@ -47,10 +47,12 @@ def excesses(survey: Survey, thresholds: Thresholds) -> Iterator[tuple[int, np.n
     labels, (alternative, margin) = survey.own_labels, survey.testimony
     classes, sizes = np.unique(labels, return_counts=True)
     sure = survey.strays & (margin < _SURE_MARGIN)
-    # The commonest source does not count: two classes may simply be alike.
-    sources = (np.bincount(alternative[sure & (labels == k)], minlength=1) for k in classes)
-    counts = np.array([each.sum() - each.max() for each in sources])
+    counts = np.array([_beyond_the_commonest(alternative[sure & (labels == k)]) for k in classes])
     for target, size, count in zip(classes, sizes, counts, strict=True):
+        # A class that looks like several others loses images to them too. A target only gains.
+        lost = _beyond_the_commonest(labels[sure & (alternative == target)])
+        if count <= _NATURAL_MULTIPLE * lost:
+            continue
         # Wrong labels may fall on every class alike, or on each by its size.
         share = max(1 / max(len(classes) - 1, 1), size / max(len(labels) - size, 1))
         expected = _NATURAL_MULTIPLE * share * (counts.sum() - count + 1)
@@ -58,6 +60,11 @@ def excesses(survey: Survey, thresholds: Thresholds) -> Iterator[tuple[int, np.n
         if count >= 2 * thresholds.fewest_members and chance <= thresholds.false_alarm_rate:
             inside = survey.inside(target)
             yield int(target), survey.rows[inside[margin[inside] < 0]]
+
+
+def _beyond_the_commonest(classes: np.ndarray) -> int:
+    """The commonest class does not count: two classes may simply be alike."""
+    return len(classes) - int(np.bincount(classes, minlength=1).max())
 
 
 def _nearly_confirmed(record: Record, thresholds: Thresholds) -> bool:
