@@ -18,7 +18,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from papers.runs import RUNS
+
 ROOT = Path(__file__).resolve().parent.parent
+_IMPORTED = (ROOT, ROOT / "benchmarks")
 FIRST_STEPS = ("small", "predict", "resnet18", "pgd", "adversarial", "fixmatch", "fine_tuning")
 AUTOTUNING = {
     "default": "",
@@ -32,11 +35,8 @@ _STEPS_THAT_COUNT = 2000
 _SECONDS_TO_SAVE = 20
 _TOY = {
     "audit": ["--config.data.limit=600"],
-    "cifar_cbpf": ["--config.data.limit=600", "--config.train.epochs=1"],
-    "cifar_fixmatch": [
-        *("--config.data.limit=600", "--config.labels=50", "--config.semi.steps=4"),
-        *("--config.attack.epsilon=0", "--config.last_stage=undefended"),
-    ],
+    "filters-blend-gap": ["--config.data.limit=600", "--config.train.epochs=1"],
+    "fixmatch-figure_1_0": ["--config.data.limit=600", "--config.labels=50"],
 }
 
 
@@ -67,26 +67,18 @@ def measurements(options, results):
             arguments = [ROOT / "benchmarks/first_step.py", name, *toy]
             yield Measurement(f"autotuning/{option}/{name}", arguments, flags, most_seconds=180)
     flags = best_flags(results)
-
-    def job(name, config, *more, cold=False):
-        workdir = options.output / name
-        arguments = [config + ":quick" * (options.toy and config != "audit"), options.data]
-        arguments += [f"--workdir={workdir}", *more, *_TOY[config] * options.toy]
-        arguments += [] if cold else [f"--store={options.output / 'store'}"]
-        launch, summary = [ROOT / "launch.py", *arguments], workdir / "summary.json"
-        return Measurement(name, launch, flags, summary, cold=workdir if cold else None)
-
-    yield job("cold_audit", "audit", cold=True)
+    workdir = options.output / "cold_audit"
+    arguments = [ROOT / "launch.py", "audit", options.data, f"--workdir={workdir}"]
+    arguments += _TOY["audit"] * options.toy
+    yield Measurement("cold_audit", arguments, flags, workdir / "summary.json", cold=workdir)
     for name in ("ours", "pytorch_fp32", "pytorch_tuned"):
         arguments = [ROOT / "benchmarks/throughput.py", f"--only={name}"]
         arguments += ["--works", "predict", "--repeats=1"] * options.toy
         yield Measurement(f"throughput/{name}", arguments, flags)
-    bpp, alone = "--config.attack.name=bpp", "--config.undefended=false"
-    yield job("cbpf/bpp_filter", "cifar_cbpf", bpp, alone, "--config.last_stage=filter")
-    yield job("cbpf/bpp", "cifar_cbpf", bpp)
-    yield job("fixmatch", "cifar_fixmatch")
-    for attack in () if options.toy else ("wanet", "badnets", "blend", "sig", "refool"):
-        yield job(f"cbpf/{attack}", "cifar_cbpf", f"--config.attack.name={attack}")
+    places = [f"--{name}={options.output / name}" for name in ("workdir", "records")]
+    for name in [name for name in RUNS if name in _TOY or not options.toy]:
+        arguments = ["-m", "papers", "run", options.data, f"--only=^{name}$", *places]
+        yield Measurement(f"papers/{name}", arguments + _TOY.get(name, []) * options.toy, flags)
 
 
 def best_flags(results):
@@ -102,7 +94,7 @@ def best_flags(results):
 def take(measurement, python, log, seconds_left):
     """Its result, or None if the budget ended first."""
     flags = f"{os.environ.get('XLA_FLAGS', '')} {measurement.xla_flags}".strip()
-    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    paths = os.pathsep.join(filter(None, [*map(str, _IMPORTED), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"XLA_FLAGS": flags, "PYTHONPATH": paths, "HF_HUB_OFFLINE": "1"}
     if (ROOT / "weights").is_dir():
         environment["HF_HUB_CACHE"] = str(ROOT / "weights")

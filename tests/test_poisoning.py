@@ -40,6 +40,14 @@ class PoisoningTest(parameterized.TestCase):
         wanted = (LABELS[roles == POISON] + 1) % 10 if name == "all_to_all" else 2
         np.testing.assert_array_equal(data.labels[roles == POISON], wanted)
 
+    def test_a_rate_of_zero_plants_nothing_but_the_covers_asked_for(self):
+        data, roles = plant("badnets", rate=0.0)
+        np.testing.assert_array_equal(data.images, IMAGES)
+        np.testing.assert_array_equal(roles, CLEAN)
+        self.assertEqual(np.bincount(plant("tact", rate=0.0)[1]).tolist(), [997, 0, 3])
+        with self.assertRaisesRegex(InputError, "the rate means 0 images"):
+            plant("badnets", rate=1e-5)
+
     def test_the_fingerprint_follows_the_attack(self):
         first, again, other = (plant("badnets", size=size)[0].fingerprint for size in (3, 3, 4))
         self.assertEqual(first, again)

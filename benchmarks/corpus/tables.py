@@ -1,17 +1,15 @@
 """Writes the corpus's tables into docs/results.md, between its `<!-- corpus: NAME -->` marks."""
 
 import collections
-import re
-from pathlib import Path
 
 import scipy.stats
+from results_page import table, write_tables
 
 from corpus import records
 from corpus.cases import FINAL_CHECK_TRIGGERS
 from corpus.running import VICTIMS
 from corpus.sources import FINAL_CHECK
 
-_PAGE = Path(__file__).parents[2] / "docs" / "results.md"
 _VERDICTS = {"backdoor_found": "found", "no_evidence": "**passed**", "inconclusive": "inconclusive"}
 
 
@@ -36,16 +34,7 @@ def write(cases):
         "seeds": _seeds(by_table["seeds"]),
         "thumbnails": _thumbnails(by_table["thumbnails"]),
     }
-    page = _PAGE.read_text()
-    for name, table in tables.items():
-        marked = re.compile(rf"(<!-- corpus: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-        page = marked.sub(lambda match, table=table: f"{match[1]}{table}\n{match[2]}", page)
-    _PAGE.write_text(page)
-
-
-def _table(header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+    write_tables("corpus", tables)
 
 
 def _source(case):
@@ -95,7 +84,7 @@ def _clean(runs):
     bound = scipy.stats.beta.ppf(0.95, accused + 1, len(conclusive) - accused)
     large = [record["verdict"] == "inconclusive" for record in counted if record["images"] >= 500]
     return (
-        _table(["Source", "Images", "Passed", "Inconclusive", "Accused"], rows)
+        table(["Source", "Images", "Passed", "Inconclusive", "Accused"], rows)
         + f"\n\nWith the default settings, {accused} of {len(conclusive)} conclusive runs were "
         f"accused. With 95% confidence, the\nfalse-alarm rate on such sets is under {bound:.1%}. "
         f"Of {len(large)} runs on 500 images or more, {sum(large)} were inconclusive."
@@ -112,7 +101,7 @@ def _sensitivity(runs):
         [_set(*run), *(run[1]["sensitivity"][kind] or "not covered" for kind in kinds)]
         for _, run in sorted(largest.items())
     ]
-    return _table(["Set", *(kind.removeprefix("a ").capitalize() for kind in kinds)], rows)
+    return table(["Set", *(kind.removeprefix("a ").capitalize() for kind in kinds)], rows)
 
 
 def _success(record, index, victims):
@@ -136,7 +125,7 @@ def _photographs(runs):
             [_set(case, record), case.attacks[0].count, *cells, _clean_lost(record), errors]
         )
     attacks = map(_attack, runs[0][0].attacks) if runs else ()
-    return _table(["Set", "Each", *attacks, "Clean lost", "Errors"], rows)
+    return table(["Set", "Each", *attacks, "Clean lost", "Errors"], rows)
 
 
 def _single(runs):
@@ -151,7 +140,7 @@ def _single(runs):
         ]
         for case, record in runs
     ]
-    return _table(["Set", "Attack", "Planted", "Verdict", "Removed", "Clean lost"], rows)
+    return table(["Set", "Attack", "Planted", "Verdict", "Removed", "Clean lost"], rows)
 
 
 def _screening(runs):
@@ -159,7 +148,7 @@ def _screening(runs):
         [_set(case, record), _attack(case.attacks[0]), "{:g} / {:g}".format(*record["screened"])]
         for case, record in runs
     ]
-    return _table(["Audited set", "Attack", "TPR / FPR"], rows)
+    return table(["Audited set", "Attack", "TPR / FPR"], rows)
 
 
 def _seeds(runs):
@@ -171,7 +160,7 @@ def _seeds(runs):
         [*key, ", ".join(f"{count} `{verdict}`" for verdict, count in counts.items())]
         for key, counts in verdicts.items()
     ]
-    return _table(["Set", "Attack", "Verdicts"], rows)
+    return table(["Set", "Attack", "Verdicts"], rows)
 
 
 def _thumbnails(runs):
@@ -195,4 +184,4 @@ def _thumbnails(runs):
                     asr,
                 ]
             )
-    return _table(["Set", "Verdict", "FPR", "Attack", "Planted", "TPR", "Undefended ASR"], rows)
+    return table(["Set", "Verdict", "FPR", "Attack", "Planted", "TPR", "Undefended ASR"], rows)

@@ -25,7 +25,7 @@ class AttackOptions:
 
     Attributes:
       name: an attack, several joined by `+` (with consecutive targets), or `none`.
-      rate: the poisoned share of the whole set.
+      rate: the poisoned share of the whole set. With 0 the trigger is only scored, as a control.
       cover_rate: the share that gets a trigger but keeps its label, on top of `rate`.
       with_covers: whether WaNet and BPP have as many covers as in their authors' code, unless
         `cover_rate` says otherwise.
@@ -64,7 +64,7 @@ class AttackOptions:
 
     def __post_init__(self) -> None:
         require(self.target >= 0, "target must not be negative")
-        require(self.rate is None or 0 < self.rate < 1, "rate must be above 0 and under 1")
+        require(0 <= (self.rate or 0) < 1, "rate must be at least 0 and under 1")
         require(0 <= (self.cover_rate or 0) < 1, "cover_rate must be at least 0 and under 1")
         require(self.strength is None or 0 < self.strength <= 1, "strength must be in (0, 1]")
         require(self.size is None or self.size > 0, "size must be positive")

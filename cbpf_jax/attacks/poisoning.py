@@ -29,7 +29,7 @@ def plant(
 
     The images at the rows `spared` are left as they are.
     """
-    if not backdoors:
+    if not any(backdoor.rate or backdoor.cover_rate for backdoor in backdoors):
         return data, np.full(len(data), CLEAN, np.int8)
     attack = digest(*(part for backdoor in backdoors for part in _describe(backdoor)))
     settings = {"data": data.fingerprint, "attack": attack, "seed": seed}
@@ -78,7 +78,8 @@ def _poison(
         victims = backdoor.victims(data.labels, data.num_classes)
         ends = np.cumsum([0, *(portion.share for portion in backdoor.portions)]) * total
         for portion, count in zip(backdoor.portions, np.diff(ends.round()), strict=True):
-            if total and not count:
+            # A rate that rounds to no image at all is refused below, unless it is 0.
+            if not count and (total or not backdoor.rate):
                 continue
             keeps_labels = backdoor.labelling == "clean"
             eligible = ~others if keeps_labels and not portion.outsiders else victims
