@@ -8,8 +8,9 @@ docs/results.md has the results of `:quick`. These settings are the paper's:
 | | Paper | `:quick` |
 | --- | --- | --- |
 | Network | WRN-28-2 | `small` |
-| Labels | 250 | 1,000 |
-| Steps, and the cosine's horizon | 100,000 of 2^20 | 3,000 of 3,000 |
+| Labels | 250 | 4,000 |
+| Steps on the labelled images alone, first | 0, or 20,000 in a variant | 1,500 |
+| Steps after those, and the cosine's horizon | 100,000, 2^20 | 3,000, 4,500 |
 | Labelled and unlabelled images a step | 64 and 448 | 32 and 128 |
 | Learning rate | 0.03 | 0.1 |
 | Confidence threshold | 0.95 | 0.9 |
@@ -30,6 +31,9 @@ perturbed images, and does not say from where.
 
 So are RandAugment's ranges, and dividing the unlabelled loss by the batch's size, as FixMatch's
 own code does, where the paper's equation 2 divides by the count of confident images.
+
+`:quick` needs its extra labels and first steps. Without them the network is often confidently wrong
+about the poison early on, and chance then decides which class the trigger comes to stand for.
 """
 
 from ml_collections import ConfigDict
@@ -45,7 +49,8 @@ VARIANTS = ("quick",)
 def get_config(variant: str = "") -> ConfigDict:
     if variant == "quick":
         supervised, surrogate = Recipe(epochs=8.0, augment=True), Surrogate(Recipe(epochs=2.0))
-        config = semi_experiment.default_config(QUICK, supervised, surrogate, labels=1000)
+        config = semi_experiment.default_config(QUICK, supervised, surrogate, labels=4000)
+        config.semi.pretraining_steps = 1500
         config.attack.update(target=2, rate=0.03, epsilon=2.0, pgd_steps=10)
         return config
     supervised = Recipe("wrn28_2", 100.0, 128, 0.1, "early_steps", weight_decay=2e-4, augment=True)

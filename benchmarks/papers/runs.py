@@ -10,7 +10,7 @@ SETS = {
     **{name: {"attack.name": name} for name in ATTACKS},
 }
 EPSILONS = (0, 2, 8, 32)
-_STURDIER = {"attack.pgd_steps": 100, "surrogate.train.epochs": 15.0, "surrogate.steps": 7}
+_STURDIER = {"attack.pgd_steps": 100, "surrogate.train.epochs": 6.0, "surrogate.steps": 2}
 VARIATIONS = {
     "uda": {"semi.loss": "uda", "semi.threshold": 0.8},
     "generalised": {"attack.epsilon": 0.0, "attack.weak_share": 0.6},
