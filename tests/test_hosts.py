@@ -32,6 +32,7 @@ JOBS = {
     "cifar_fixmatch:quick": [
         *("--config.semi.steps=20", "--config.labels=100", "--config.attack.epsilon=0"),
         *("--config.last_stage=undefended", "--config.semi.policy.layers=1"),
+        "--config.semi.pretraining_steps=0",
     ],
 }
 

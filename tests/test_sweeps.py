@@ -23,7 +23,7 @@ SWEEPS = sorted(path.stem for path in config_files.SHIPPED.glob("sweeps/*.py"))
 TOY = {
     **{"train.epochs": 1, "train.augment": False, "gap.num_models": 1, "gap.composite.epochs": 1},
     **{"labels": 50, "semi.steps": 4, "semi.policy.layers": 0, "supervised.epochs": 0.2},
-    **{"attack.pgd_steps": 1, "surrogate.train.epochs": 0.2},
+    **{"attack.pgd_steps": 1, "surrogate.train.epochs": 0.2, "semi.pretraining_steps": 2},
 }
 # The runs to take, where the first would be slow or show little.
 CHOSEN = {

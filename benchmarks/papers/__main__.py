@@ -50,7 +50,12 @@ def main():
     parser.add_argument("--only", default="", help="a regular expression for the names to run")
     parser.add_argument("--workdir", type=Path, default=Path("../runs/papers"))
     parser.add_argument("--records", type=Path, default=records.FOLDER)
+    parser.add_argument(
+        "--bfloat16", action="store_true", help="take that route on a CPU that must emulate it"
+    )
     options, flags = parser.parse_known_args()
+    if options.bfloat16:
+        parallel.cpu_has_bfloat16 = lambda: True
     if options.command == "tables":
         tables.write()
     elif not run(options, flags):
