@@ -13,8 +13,8 @@ docs/results.md has the results of `:quick`. These settings are the paper's:
 | Steps after those, and the cosine's horizon | 100,000, 2^20 | 3,000, 4,500 |
 | Labelled and unlabelled images a step | 64 and 448 | 32 and 128 |
 | Learning rate | 0.03 | 0.1 |
-| Confidence threshold | 0.95 | 0.9 |
-| Poison rate, epsilon | 1%, 8 | 3%, 2 |
+| Confidence threshold | 0.95 | 0.8 |
+| Poison rate, epsilon | 1%, 8 | 5%, 2 |
 | Surrogate | ResNet-50, adversarially trained at epsilon 8 | `small`, likewise |
 | Supervised comparison | WRN-28-2, 100 epochs | `small`, 8 epochs, the default recipe |
 
@@ -25,7 +25,7 @@ perturbed images, and does not say from where.
 | --- | --- | --- |
 | Target class, of the several that the paper tries | 0 | 2 |
 | Decay of the moving average | 0.999 | 0.99 |
-| UDA's threshold and temperature | 0.8, 0.4 | 0.9, 0.4 |
+| UDA's threshold and temperature | 0.8, 0.4 | The same |
 | PGD steps of the attack | 100 | 10 |
 | The surrogate's epochs, and PGD steps a batch | 15, 7 | 2 without augmentation, 1 |
 
@@ -34,6 +34,7 @@ own code does, where the paper's equation 2 divides by the count of confident im
 
 `:quick` needs its extra labels and first steps. Without them the network is often confidently wrong
 about the poison early on, and chance then decides which class the trigger comes to stand for.
+Its higher rate and lower threshold bring the tipping point within so short a run.
 """
 
 from ml_collections import ConfigDict
@@ -50,8 +51,8 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "quick":
         supervised, surrogate = Recipe(epochs=8.0, augment=True), Surrogate(Recipe(epochs=2.0))
         config = semi_experiment.default_config(QUICK, supervised, surrogate, labels=4000)
-        config.semi.pretraining_steps = 1500
-        config.attack.update(target=2, rate=0.03, epsilon=2.0, pgd_steps=10)
+        config.semi.update(pretraining_steps=1500, threshold=0.8)
+        config.attack.update(target=2, rate=0.05, epsilon=2.0, pgd_steps=10)
         return config
     supervised = Recipe("wrn28_2", 100.0, 128, 0.1, "early_steps", weight_decay=2e-4, augment=True)
     surrogate = Surrogate(Recipe("resnet50", epochs=15.0, augment=True, layout="local"), steps=7)

@@ -1,7 +1,8 @@
 """Every experiment that docs/results.md reports, as the arguments that `cbpf` takes."""
 
 ATTACKS = ("bpp", "wanet", "badnets", "blend", "sig", "refool")
-FIXMATCH_SEEDS = (10, 11, 12)
+# These seeds played no part in choosing the settings.
+FIXMATCH_SEEDS = (20, 21, 22)
 RIVALS = ("scan", "spectre", "spectral", "clustering", "strip", "confusion")
 SETS = {
     "badnets_rare": {"attack.name": "badnets", "attack.rate": 0.01},
@@ -12,7 +13,7 @@ SETS = {
 EPSILONS = (0, 2, 8, 32)
 _STURDIER = {"attack.pgd_steps": 100, "surrogate.train.epochs": 6.0, "surrogate.steps": 2}
 VARIATIONS = {
-    "uda": {"semi.loss": "uda", "semi.threshold": 0.8},
+    "uda": {"semi.loss": "uda"},
     "generalised": {"attack.epsilon": 0.0, "attack.weak_share": 0.6},
     "epsilon_8": {"attack.epsilon": 8.0},
     "epsilon_32": {"attack.epsilon": 32.0},
