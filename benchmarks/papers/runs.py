@@ -69,6 +69,7 @@ def _fixmatch():
     for epsilon in EPSILONS:
         change = {"attack.epsilon": float(epsilon), "last_stage": "poison", "reference": True}
         yield quick(f"figure_1_{epsilon}", first | change)
+    yield "fixmatch_whole", _command("cifar_fixmatch", {})
 
 
 RUNS = dict([*_cbpf(), *_filters(), *_fixmatch()])
