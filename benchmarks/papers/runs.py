@@ -11,13 +11,11 @@ SETS = {
     **{name: {"attack.name": name} for name in ATTACKS},
 }
 EPSILONS = (0, 2, 8, 32)
-_STURDIER = {"attack.pgd_steps": 100, "surrogate.train.epochs": 6.0, "surrogate.steps": 2}
 VARIATIONS = {
     "uda": {"semi.loss": "uda"},
     "generalised": {"attack.epsilon": 0.0, "attack.weak_share": 0.6},
     "epsilon_8": {"attack.epsilon": 8.0},
     "epsilon_32": {"attack.epsilon": 32.0},
-    "epsilon_32_sturdier": {"attack.epsilon": 32.0} | _STURDIER,
 }
 # These undo the cuts that `:quick` makes in a rival.
 _AUTHORS = {
