@@ -41,17 +41,17 @@ _TOY = {
 
 
 class Measurement(NamedTuple):
-    """Its result is the JSON in `summary`, or else the last line that it prints.
+    """Its result is the JSON in the last line that it prints, unless it is `cold`.
 
     Attributes:
       most_seconds: after which it is recorded as too slow, so that it cannot block the rest.
-      cold: a folder that is emptied first, and holds the compilation cache.
+      cold: a work directory that is emptied first. It holds the compilation cache, and its summary
+        is the result.
     """
 
     name: str
     arguments: list
     xla_flags: str
-    summary: Path | None = None
     most_seconds: float = float("inf")
     cold: Path | None = None
 
@@ -70,7 +70,7 @@ def measurements(options, results):
     workdir = options.output / "cold_audit"
     arguments = [ROOT / "launch.py", "audit", options.data, f"--workdir={workdir}"]
     arguments += _TOY["audit"] * options.toy
-    yield Measurement("cold_audit", arguments, flags, workdir / "summary.json", cold=workdir)
+    yield Measurement("cold_audit", arguments, flags, cold=workdir)
     for name in ("ours", "pytorch_fp32", "pytorch_tuned"):
         arguments = [ROOT / "benchmarks/throughput.py", f"--only={name}"]
         arguments += ["--works", "predict", "--repeats=1"] * options.toy
@@ -115,7 +115,7 @@ def take(measurement, python, log, seconds_left):
     # An audit's verdicts are exit codes too.
     if child.returncode not in (0, 3, 4):
         return {"failed": child.returncode, "log": str(log)}
-    summary = measurement.summary
+    summary = measurement.cold and measurement.cold / "summary.json"
     result = json.loads(summary.read_text() if summary else printed.splitlines()[-1])
     result.pop("curves", None)
     return result | {"xla_flags": flags, "last_run_seconds": round(time.monotonic() - started, 1)}

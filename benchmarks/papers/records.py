@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 FOLDER = Path(__file__).parent / "records"
-_SCORES = ("verdict", "filter", "undefended", "defended", "labelled_only", "reference")
+_SCORES = ("verdict", "filter", "undefended", "defended", "reference")
 
 
 def path(folder, name, backend):
