@@ -47,7 +47,7 @@ def audit(path, workdir, flags, checkout=CHECKOUT):
         time.sleep(0.05)
     summary = json.loads((workdir / "summary.json").read_text())
     return {
-        "images": summary["counts"]["found"],
+        "images": summary["counts"]["found"] - summary["counts"]["skipped"],
         "verdict": summary["verdict"],
         "poisoned": summary["counts"]["poisoned"],
         "seconds": round(time.perf_counter() - started),
