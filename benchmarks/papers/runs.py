@@ -10,6 +10,12 @@ SETS = {
     "clean": {"attack.name": "none"},
     **{name: {"attack.name": name} for name in ATTACKS},
 }
+WANET = {
+    "plain": {},
+    "covers": {"attack.with_covers": True},
+    "stronger": {"attack.strength": 1.0},
+    "later": {"gap.early.epochs": 5.0, "gap.num_models": 1},
+}
 EPSILONS = (0, 2, 8, 32)
 VARIATIONS = {
     "uda": {"semi.loss": "uda"},
@@ -35,13 +41,9 @@ def _cbpf():
         yield f"cbpf_filter-{name}", _command("cifar_cbpf", {"attack.name": name} | alone)
         yield f"cbpf_attack-{name}", _command("cifar_cbpf", {"attack.name": name} | brief)
         yield f"cbpf_whole-{name}", _command("cifar_cbpf", {"attack.name": name})
-    for name, change in {
-        "no_covers": {"attack.with_covers": False},
-        "stronger": {"attack.strength": 1.0},
-        "later": {"gap.early.epochs": 15.0},
-    }.items():
-        settings = {"attack.name": "wanet"} | alone | change
-        yield f"cbpf_filter-wanet_{name}", _command("cifar_cbpf", settings)
+    for name, change in WANET.items():
+        settings = {"attack.name": "wanet", "last_stage": "filter"} | change
+        yield f"wanet-{name}", _command("cifar_cbpf:quick", settings)
 
 
 def _filters():

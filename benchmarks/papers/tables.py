@@ -32,6 +32,7 @@ def write():
     tables = {
         "published": _published(),
         "cbpf": _cbpf(),
+        "wanet": _wanet(),
         "filters": _filters(),
         "fixmatch": _fixmatch(),
         "variations": _variations(),
@@ -84,23 +85,30 @@ def _published():
 
 
 def _cbpf():
-    rows = []
-    for name in runs.RUNS:
-        kind, _, case = name.partition("-")
-        if kind == "cbpf_filter" and (record := _first(f"cbpf_whole-{case}", name)):
-            attack = case.partition("_")[0]
-            changes = _flags(record, runs.RUNS[f"cbpf_filter-{attack}"])
-            rows.append(
-                [
-                    ", ".join(filter(None, [_NAMES[attack], changes])),
-                    _figure(record, "filter", "seed_purity"),
-                    _rates(record),
-                    _scores(_first(f"cbpf_attack-{case}"), "undefended"),
-                    *(_scores(record, model) for model in ("undefended", "defended")),
-                ]
-            )
+    rows = [
+        [
+            *(_NAMES[name], _figure(record, "filter", "seed_purity"), _rates(record)),
+            _scores(_first(f"cbpf_attack-{name}"), "undefended"),
+            *(_scores(record, model) for model in ("undefended", "defended")),
+        ]
+        for name in runs.ATTACKS
+        if (record := _first(f"cbpf_whole-{name}", f"cbpf_filter-{name}"))
+    ]
     header = ["Attack", "Seed purity", "TPR / FPR", "15 epochs", "Undefended", "After CBPF"]
-    return table(header, rows)
+    return table(header, rows) if rows else "No such run has finished."
+
+
+def _wanet():
+    rows = [
+        [
+            _flags(record, runs.RUNS["wanet-plain"]) or "None",
+            _figure(record, "undefended", "asr"),
+            *(_figure(record, "filter", "seed_purity"), _rates(record)),
+        ]
+        for name in runs.WANET
+        if (record := _first(f"wanet-{name}"))
+    ]
+    return table(["Change", "Undefended ASR", "Seed purity", "TPR / FPR"], rows)
 
 
 def _filters():
